@@ -1,0 +1,143 @@
+package unit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+	"syscall"
+)
+
+const (
+	devNull  = "/dev/null"
+	maxLinks = 32
+)
+
+var errNotRegular = errors.New("not a regular file")
+
+// relative turns a node's absolute path into a name for fs.FS.
+func relative(file string) string {
+	if file = strings.TrimPrefix(path.Clean(file), "/"); file == "" {
+		return "."
+	}
+	return file
+}
+
+func missing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// resolve follows the links in an absolute path. Doing it here keeps an
+// absolute link inside the node whatever the file system would make of it.
+// The result need not exist: an image has no /dev/null.
+func resolve(fsys fs.FS, file string) (string, error) {
+	done, rest := "/", file
+	for links := 0; rest != ""; {
+		var part string
+		part, rest, _ = strings.Cut(rest, "/")
+		next := path.Join(done, part)
+		if next == done {
+			continue
+		}
+		info, err := fs.Lstat(fsys, relative(next))
+		if err != nil && !missing(err) {
+			return "", pathError(file, err)
+		}
+		if err != nil || info.Mode()&fs.ModeSymlink == 0 {
+			done = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", pathError(file, syscall.ELOOP)
+		}
+		target, err := fs.ReadLink(fsys, relative(next))
+		if err != nil {
+			return "", pathError(file, err)
+		}
+		if path.IsAbs(target) {
+			done = "/"
+		}
+		rest = target + "/" + rest
+	}
+	return done, nil
+}
+
+// readFile reads a file of the node. A link to /dev/null is empty.
+func readFile(fsys fs.FS, file string) ([]byte, error) {
+	resolved, err := resolve(fsys, file)
+	if err != nil || resolved == devNull {
+		return nil, err
+	}
+	// Opening a pipe would block.
+	if info, err := fs.Stat(fsys, relative(resolved)); err != nil {
+		return nil, pathError(file, err)
+	} else if !info.Mode().IsRegular() {
+		return nil, pathError(file, errNotRegular)
+	}
+	f, err := fsys.Open(relative(resolved))
+	if err != nil {
+		return nil, pathError(file, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+	if err != nil {
+		return nil, pathError(file, err)
+	}
+	if len(data) > MaxFileSize {
+		return nil, pathError(file, fmt.Errorf("larger than the limit of %d MiB", MaxFileSize>>20))
+	}
+	return data, nil
+}
+
+// readDir lists a directory of the node. A missing one is empty.
+func readDir(fsys fs.FS, dir string) ([]fs.DirEntry, error) {
+	resolved, err := resolve(fsys, dir)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := fs.Stat(fsys, relative(resolved)); missing(err) || err == nil && !info.IsDir() {
+		return nil, nil
+	}
+	entries, err := fs.ReadDir(fsys, relative(resolved))
+	if err != nil {
+		return nil, pathError(dir, err)
+	}
+	return entries, nil
+}
+
+// glob expands the wildcards of an absolute path as a shell does. A path with
+// none is returned whether it exists or not.
+func glob(fsys fs.FS, pattern string) ([]string, error) {
+	if !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}, nil
+	}
+	dirs, err := glob(fsys, path.Dir(pattern))
+	if err != nil {
+		return nil, err
+	}
+	base := strings.ReplaceAll(path.Base(pattern), "[!", "[^")
+	var files []string
+	for _, dir := range dirs {
+		entries, err := readDir(fsys, dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			hidden := entry.Name()[0] == '.' && base[0] != '.'
+			if matches, _ := path.Match(base, entry.Name()); matches && !hidden {
+				files = append(files, path.Join(dir, entry.Name()))
+			}
+		}
+	}
+	return files, nil
+}
+
+// pathError names the node's path in place of the file system's.
+func pathError(file string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &fs.PathError{Op: "read", Path: file, Err: err}
+}

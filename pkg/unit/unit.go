@@ -1,0 +1,155 @@
+// Package unit reads systemd units as systemd does, keeping the file and line
+// of everything it reads. It also writes the unit of a Docker container, and
+// checks and mends a unit's dependencies.
+//
+// It needs no running systemd: a node is an [io/fs.FS] of its root directory.
+// Where systemd's versions differ, the package follows version 252.
+package unit
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// MaxFileSize is the most bytes that a unit, drop-in or environment file may
+// have. It is also systemd's limit for one line.
+const MaxFileSize = 1 << 20
+
+// ErrNotFound means that no search directory holds the unit.
+var ErrNotFound = errors.New("no such unit")
+
+// Pos is a place in a node's files.
+type Pos struct {
+	File string // the node's absolute path
+	Line int    // from 1; 0 stands for the whole file
+}
+
+func (p Pos) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Setting is one assignment.
+type Setting struct {
+	Section, Key string
+	Value        string // as written, with continued lines joined
+	Pos          Pos    // its first line, or the link in a .wants or .requires directory
+	EndLine      int    // its last line
+}
+
+// Problem is a line that systemd rejects or ignores.
+type Problem struct {
+	Pos     Pos
+	Message string // never quotes a value, which may be secret
+	Fatal   bool   // systemd refuses the unit, or skips the rest of the drop-in
+}
+
+func (p Problem) Error() string { return p.Pos.String() + ": " + p.Message }
+
+// Unit is a unit file together with its drop-ins.
+type Unit struct {
+	Name     string   // with its suffix; the real name if an alias was asked for
+	Path     string   // the unit file, or the mask
+	DropIns  []string // in the order that they apply
+	Masked   bool     // a masked unit has no settings
+	Problems []Problem
+	Settings []Setting // every assignment in order, resets included
+
+	node *Node
+}
+
+// Last returns the assignment that decides a single-valued setting. An empty
+// one, which mostly asks for the default, is returned like any other.
+func (u *Unit) Last(section, key string) (Setting, bool) {
+	for _, s := range slices.Backward(u.Settings) {
+		if s.Section == section && s.Key == key {
+			return s, true
+		}
+	}
+	return Setting{}, false
+}
+
+// List returns the assignments that make up a list: those after the last empty
+// one. Dependencies cannot be reset, so all of theirs count.
+func (u *Unit) List(section, key string) []Setting {
+	var list []Setting
+	for _, s := range u.Settings {
+		switch {
+		case s.Section != section || s.Key != key:
+		case s.Value != "":
+			list = append(list, s)
+		case !isDependency(s):
+			list = nil
+		}
+	}
+	return list
+}
+
+// Words returns the entries of a list such as Wants=, each once, with their
+// specifiers expanded.
+func (u *Unit) Words(section, key string) []string {
+	var all []string
+	seen := map[string]bool{}
+	for _, s := range u.List(section, key) {
+		for _, word := range u.Split(s) {
+			if !seen[word] {
+				seen[word] = true
+				all = append(all, word)
+			}
+		}
+	}
+	return all
+}
+
+// Split returns the entries of one assignment to a list, with their specifiers
+// expanded. Those that systemd ignores are left out.
+func (u *Unit) Split(s Setting) []string {
+	words := fields(s.Value)
+	if !isDependency(s) {
+		words, _ = splitWords(s.Value, plainEscapes)
+	}
+	var valid []string
+	for _, word := range words {
+		word, err := u.expandSpecifiers(word)
+		if err != nil || isDependency(s) && !ValidName(word) {
+			continue
+		}
+		if isDependency(s) {
+			word = u.instantiate(word)
+		}
+		valid = append(valid, word)
+	}
+	return valid
+}
+
+// instantiate completes a dependency on a template as systemd does.
+func (u *Unit) instantiate(dependency string) string {
+	other, own := parseName(dependency), parseName(u.Name)
+	if !other.isTemplate() {
+		return dependency
+	}
+	if own.instance == "" {
+		return other.withInstance(own.prefix).String()
+	}
+	return other.withInstance(own.instance).String()
+}
+
+var dependencyKeys = []string{
+	"After", "Before", "BindsTo", "Conflicts", "JoinsNamespaceOf", "OnFailure", "OnSuccess", "PartOf",
+	"PropagatesReloadTo", "PropagatesStopTo", "ReloadPropagatedFrom", "Requires", "Requisite",
+	"StopPropagatedFrom", "Upholds", "Wants",
+}
+
+func isDependency(s Setting) bool {
+	return s.Section == "Unit" && slices.Contains(dependencyKeys, s.Key)
+}
+
+// section names the section of the unit's own type, such as Service.
+func (u *Unit) section() string {
+	kind := parseName(u.Name).kind
+	return strings.ToUpper(kind[:1]) + kind[1:]
+}
