@@ -11,6 +11,8 @@ type Command struct {
 	Setting Setting
 	Prefix  string   // any of -@:+! that stood before the program
 	Words   []string // the program and its arguments: unquoted, specifiers expanded, variables not
+
+	raw []string // Words as they are written, the first with its prefix
 }
 
 // Arg is one word of a command as it is run.
@@ -45,11 +47,11 @@ func (u *Unit) parseCommands(s Setting) ([]Command, *Problem) {
 		if err != nil {
 			return commands, &Problem{Pos: s.Pos, Message: s.Key + "= is ignored: " + err.Error()}
 		}
+		c := Command{Setting: s, Prefix: commandPrefix(first), raw: []string{consumed(rest, after)}}
 		if rest = after; first == ";" {
 			continue
 		}
-		c := Command{Setting: s, Prefix: commandPrefix(first)}
-		if c.Words, rest, err = u.parseWords(first[len(c.Prefix):], rest); err == nil {
+		if rest, err = u.parseWords(&c, first[len(c.Prefix):], rest); err == nil {
 			err = c.validate()
 		}
 		if err != nil {
@@ -74,26 +76,29 @@ func commandPrefix(word string) string {
 	return word
 }
 
-func (u *Unit) parseWords(program, s string) (words []string, rest string, err error) {
-	for word := program; ; {
+// parseWords fills in the command's words, and returns what follows them.
+func (u *Unit) parseWords(c *Command, program, s string) (rest string, err error) {
+	for word := program; ; s = rest {
 		if word, err = u.expandSpecifiers(word); err != nil {
-			return nil, "", err
+			return "", err
 		}
-		if words = append(words, word); s == "" {
-			return words, "", nil
+		if c.Words = append(c.Words, word); s == "" {
+			return "", nil
 		}
 		if word, rest, err = nextWord(s, lenientEscapes); err != nil {
-			return nil, "", err
+			return "", err
 		}
-		switch strings.TrimRight(s[:len(s)-len(rest)], whitespace) {
+		switch consumed(s, rest) {
 		case ";":
-			return words, rest, nil
+			return rest, nil
 		case `\;`:
 			word = ";"
 		}
-		s = rest
+		c.raw = append(c.raw, consumed(s, rest))
 	}
 }
+
+func consumed(s, rest string) string { return strings.TrimRight(s[:len(s)-len(rest)], whitespace) }
 
 func (c Command) validate() error {
 	switch program := c.Words[0]; {
@@ -111,22 +116,29 @@ func (c Command) validate() error {
 // dollar sign. The name that the prefix @ gives the process is left out.
 func (c Command) Expand(env Environment) []Arg {
 	var args []Arg
-	for i, word := range c.Words {
-		switch {
-		case i == 1 && strings.Contains(c.Prefix, "@"):
-		case i == 0 || strings.Contains(c.Prefix, ":"):
-			args = append(args, Arg{word, c.Setting.Pos})
-		case strings.HasPrefix(word, "$") && !strings.HasPrefix(word, "${") && !strings.HasPrefix(word, "$$"):
-			variable := env[word[1:]]
-			values, _ := splitWords(variable.Value, plainEscapes)
-			for _, value := range values {
-				args = append(args, Arg{value, variable.Pos})
-			}
-		default:
-			args = append(args, env.substitute(word, c.Setting.Pos))
-		}
+	for i := range c.Words {
+		args = append(args, c.expandWord(i, env)...)
 	}
 	return args
+}
+
+func (c Command) expandWord(i int, env Environment) []Arg {
+	switch word := c.Words[i]; {
+	case i == 1 && strings.Contains(c.Prefix, "@"):
+		return nil
+	case i == 0 || strings.Contains(c.Prefix, ":"):
+		return []Arg{{word, c.Setting.Pos}}
+	case strings.HasPrefix(word, "$") && !strings.HasPrefix(word, "${") && !strings.HasPrefix(word, "$$"):
+		variable := env[word[1:]]
+		values, _ := splitWords(variable.Value, plainEscapes)
+		args := make([]Arg, len(values))
+		for i, value := range values {
+			args[i] = Arg{value, variable.Pos}
+		}
+		return args
+	default:
+		return []Arg{env.substitute(word, c.Setting.Pos)}
+	}
 }
 
 func (env Environment) substitute(word string, pos Pos) Arg {

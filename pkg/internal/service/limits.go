@@ -1,0 +1,78 @@
+// Package service plans containers that run as systemd services, for all the
+// plugins.
+package service
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// The bounds of dockerd and of the kernel.
+const (
+	minMemory    = 6 << 20
+	maxMemory    = 1 << 60
+	sharesPerCPU = 1024
+	minShares    = 2
+	maxCPUs      = 256
+)
+
+// ParseLimits turns Kubernetes quantities into docker's limits as the kubelet
+// does. An empty quantity, or 0, is no limit.
+func ParseLimits(memory, cpu string) (unit.Limits, error) {
+	bytes, err := parseMemory(memory)
+	if err != nil {
+		return unit.Limits{}, fmt.Errorf("--memory %q: %w", memory, err)
+	}
+	shares, err := parseCPU(cpu)
+	if err != nil {
+		return unit.Limits{}, fmt.Errorf("--cpu %q: %w", cpu, err)
+	}
+	return unit.Limits{Memory: bytes, CPUShares: shares}, nil
+}
+
+// quantityPattern bounds the digits and the exponent, which ParseQuantity
+// would otherwise work out at any cost.
+var quantityPattern = regexp.MustCompile(`^\+?(\d{1,20}\.?\d{0,9}|\.\d{1,9})([a-zA-Z]{0,2}|[eE][+-]?\d{1,2})$`)
+
+func parseQuantity(text string) (resource.Quantity, bool) {
+	if text = strings.TrimSpace(text); text == "" {
+		return resource.Quantity{}, true
+	}
+	if !quantityPattern.MatchString(text) {
+		return resource.Quantity{}, false
+	}
+	q, err := resource.ParseQuantity(text)
+	return q, err == nil
+}
+
+func parseMemory(text string) (int64, error) {
+	q, ok := parseQuantity(text)
+	switch {
+	case !ok || q.CmpInt64(maxMemory) > 0:
+		return 0, errors.New("not an amount of memory: write a Kubernetes quantity such as 512M, 512Mi or 2Gi")
+	case !q.IsZero() && strings.HasSuffix(text, "m"):
+		return 0, fmt.Errorf("m means thousandths of a byte: write %sM or %[1]sMi", strings.TrimSuffix(text, "m"))
+	case !q.IsZero() && q.Value() < minMemory:
+		return 0, errors.New("docker needs at least 6Mi; a number with no suffix is bytes")
+	}
+	return q.Value(), nil
+}
+
+func parseCPU(text string) (int64, error) {
+	q, ok := parseQuantity(text)
+	switch {
+	case !ok:
+		return 0, errors.New("not an amount of CPU: write cores or thousandths of one, such as 1.5 or 300m")
+	case q.CmpInt64(maxCPUs) > 0:
+		return 0, fmt.Errorf("more than the limit of %d cores; write 300m for 0.3 of a core", maxCPUs)
+	case q.IsZero():
+		return 0, nil
+	}
+	return max(q.MilliValue()*sharesPerCPU/1000, minShares), nil
+}

@@ -1,0 +1,336 @@
+package unit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// ContainerLabel marks the containers that a [Container]'s unit starts. Its
+// value is the unit's name.
+const ContainerLabel = "io.nodeprep.unit"
+
+const (
+	dockerService = "docker.service"
+	dockerSocket  = "docker.socket"
+
+	containerEnvDir = "/etc/nodeprep/services"
+	maxEnvLine      = 64<<10 - 1 // docker reads no longer line from an --env-file
+)
+
+// File is a file to write on a node.
+type File struct {
+	Path    string
+	Content string
+	Mode    fs.FileMode
+}
+
+// Limits bound a container. Zero is no limit.
+type Limits struct {
+	Memory    int64 // bytes
+	CPUShares int64 // 1024 weigh as much as one core
+}
+
+// Container describes a Docker container that runs as a systemd service. Its
+// strings are literal: no specifier, variable or quote in them is interpreted.
+type Container struct {
+	Name        string // of the container; the unit is Name.service
+	Description string
+	Image       string
+	Command     []string // after the image; any user of the node can read it
+	Limits      Limits
+
+	HostNetwork bool
+	Privileged  bool
+	Volumes     []string          // as for docker run --volume
+	Env         map[string]string // kept in files that only root can read
+	EnvFiles    []string          // in docker's format; Env wins over them
+	RunArgs     []string          // further options of docker run
+
+	Wants   []string // units to start first, besides docker
+	Before  []string // units that start later, if they start
+	OneShot bool     // the container does a job and exits; the unit then stays active
+
+	Docker         string // the docker client's absolute path
+	NoDockerSocket bool   // the node has no docker.socket
+}
+
+// UnitName returns the name of the container's unit.
+func (c Container) UnitName() string { return c.Name + ".service" }
+
+// Files returns the unit, to be enabled for multi-user.target, and then the
+// files that hold Env.
+func (c Container) Files() ([]File, error) {
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	env := c.environment()
+	text := c.render(env)
+	if len(text) > MaxFileSize {
+		return nil, fmt.Errorf("the unit would be larger than the limit of %d MiB", MaxFileSize>>20)
+	}
+	files := []File{{path.Join(AdminDir, c.UnitName()), text, 0o644}, env.plain, env.multiline}
+	return slices.DeleteFunc(files, func(f File) bool { return f.Content == "" }), nil
+}
+
+// containerEnv splits Env in two. Most goes in a file for docker, where it
+// cannot steer the docker client as DOCKER_HOST would. That format has no way
+// to write a line end, so such values pass through the client's environment.
+type containerEnv struct {
+	plain, multiline File
+	passed           []string
+}
+
+func (c Container) environment() containerEnv {
+	env := containerEnv{
+		plain:     File{Path: path.Join(containerEnvDir, c.Name+".env"), Mode: 0o600},
+		multiline: File{Path: path.Join(containerEnvDir, c.Name+".multiline"), Mode: 0o600},
+	}
+	var plain, multiline strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+		if value := c.Env[name]; isMultiline(value) {
+			multiline.WriteString(name + "=" + QuoteEnv(value) + "\n")
+			env.passed = append(env.passed, name)
+		} else {
+			plain.WriteString(name + "=" + value + "\n")
+		}
+	}
+	env.plain.Content, env.multiline.Content = plain.String(), multiline.String()
+	return env
+}
+
+func isMultiline(value string) bool { return strings.ContainsAny(value, "\r\n") }
+
+func (c Container) render(env containerEnv) string {
+	var out strings.Builder
+	line := func(parts ...string) { out.WriteString(strings.Join(parts, "") + "\n") }
+	docker, wanted := Quote(c.Docker), dockerSocket
+	after := []string{dockerService, dockerSocket}
+	if c.NoDockerSocket {
+		wanted, after = dockerService, after[:1]
+	}
+
+	line("[Unit]")
+	line("Description=", strings.ReplaceAll(cmp.Or(c.Description, c.Name+" container"), "%", "%%"))
+	line("Wants=", strings.Join(append([]string{wanted}, c.Wants...), " "))
+	line("After=", strings.Join(append(after, c.Wants...), " "))
+	if len(c.Before) > 0 {
+		line("Before=", strings.Join(c.Before, " "))
+	}
+	line("StartLimitIntervalSec=0")
+
+	line("\n[Service]")
+	if c.OneShot {
+		line("Type=oneshot\nRemainAfterExit=yes")
+	}
+	line("SyslogIdentifier=", c.Name)
+	if env.passed != nil {
+		line("EnvironmentFile=", env.multiline.Path)
+	}
+	line("# Clears what a power cut left behind. It cannot remove a running container.")
+	line("ExecStartPre=-", docker, " rm ", c.Name)
+	if c.OneShot {
+		line("ExecStart=", c.runCommand(env))
+	} else {
+		line("ExecStartPre=", c.runCommand(env))
+		line("# An attached client would end with dockerd. This watches the container's own")
+		line("# process, copies its output to the journal, and exits with its code.")
+		line("ExecStart=", c.script(watchScript))
+		line("ExecStop=-", docker, " stop ", c.Name)
+	}
+	line("# Spares a container of the same name that this unit did not start.")
+	line("ExecStopPost=-", c.script(cleanUpScript))
+	line("Restart=on-failure\nRestartSec=2")
+	line("# The first start may have to pull the image.")
+	line("TimeoutStartSec=15min")
+
+	line("\n[Install]\nWantedBy=multi-user.target")
+	return out.String()
+}
+
+func (c Container) runCommand(env containerEnv) string {
+	var lines []string
+	add := func(words ...string) {
+		quoted := make([]string, len(words))
+		for i, word := range words {
+			quoted[i] = Quote(word)
+		}
+		lines = append(lines, strings.Join(quoted, " "))
+	}
+	each := func(flag string, values ...string) {
+		for _, value := range values {
+			add(flag, value)
+		}
+	}
+	if c.OneShot {
+		add(c.Docker, "run", "--name", c.Name)
+	} else {
+		add(c.Docker, "run", "--detach", "--name", c.Name)
+	}
+	add("--label", ContainerLabel+"="+c.UnitName())
+	if limits := c.Limits.flags(); limits != nil {
+		add(limits...)
+	}
+	if c.HostNetwork {
+		add("--network=host")
+	}
+	if c.Privileged {
+		add("--privileged")
+	}
+	each("--volume", c.Volumes...)
+	each("--env-file", c.EnvFiles...)
+	if env.plain.Content != "" {
+		each("--env-file", env.plain.Path)
+	}
+	each("--env", env.passed...)
+	for _, arg := range c.RunArgs {
+		add(arg)
+	}
+	add(c.Image)
+	for _, arg := range c.Command {
+		add(arg)
+	}
+	return strings.Join(lines, " \\\n  ")
+}
+
+func (l Limits) flags() []string {
+	var flags []string
+	if l.Memory > 0 {
+		flags = append(flags, "--memory="+strconv.FormatInt(l.Memory, 10))
+	}
+	if l.CPUShares > 0 {
+		flags = append(flags, "--cpu-shares="+strconv.FormatInt(l.CPUShares, 10))
+	}
+	return flags
+}
+
+// watchScript is the service's main process.
+//
+// It holds /proc/PID open, which goes empty when that process ends even if its
+// number is used again. It reconnects for logs once per run of dockerd and only
+// when that is up, so it never wakes a stopped dockerd through the socket. A
+// container that dockerd took down with it has failed even if it exits 0, and
+// one that systemd is stopping has not, whatever its code.
+const watchScript = `pid=$(DOCKER container inspect -f {{.State.Pid}} NAME) || exit;
+[ -d /proc/$pid ] && command exec 3</proc/$pid;
+daemon() { systemctl -q is-active docker && systemctl show -p MainPID docker; };
+follow() { seen=$(daemon); DOCKER logs -f --since ${since:-0} NAME; since=$(date +%s.%N); };
+since=; follow;
+while [ -e /proc/self/fd/3/stat ]; do
+  sleep 1; now=$(daemon) && [ "$now" != "$seen" ] && follow;
+done;
+code=$(DOCKER wait NAME) || code=1;
+[ "$(systemctl is-active NAME.service)" = deactivating ] && exit 0;
+[ $code = 0 ] && [ "$(daemon)" != "$seen" ] && exit 1;
+exit $code`
+
+const cleanUpScript = `DOCKER ps -a -f label=` + ContainerLabel + `=NAME.service --format {{.Names}} | grep -qxF NAME &&
+DOCKER rm -f NAME`
+
+// script makes an Exec line of a shell script that has no single quote.
+func (c Container) script(text string) string {
+	return "/bin/sh -c '\\\n  " + strings.NewReplacer(
+		"DOCKER", strings.ReplaceAll(c.dockerForShell(), "%", "%%"), "NAME", c.Name, "$", "$$", "%", "%%", "\n", " \\\n  ",
+	).Replace(text) + "'"
+}
+
+func (c Container) dockerForShell() string {
+	if QuoteEnv(c.Docker) == c.Docker {
+		return c.Docker
+	}
+	return `"` + c.Docker + `"`
+}
+
+var (
+	containerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}$`)
+	imageName     = regexp.MustCompile(`^(([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
+	// clientVariables would change how the unit's own commands run.
+	clientVariables = regexp.MustCompile(`^(DOCKER_.*|SYSTEMD_.*|LD_.*|PATH|HOME|IFS|ENV|BASH_ENV)$`)
+)
+
+func (c Container) validate() error {
+	switch {
+	case !containerName.MatchString(c.Name):
+		return fmt.Errorf("%q cannot name a container: use 2 to 200 letters, digits and _.-, starting with a letter or digit", c.Name)
+	case !imageName.MatchString(c.Image):
+		return fmt.Errorf("%q is not an image: write [REGISTRY/]NAME[:TAG], with NAME in lower case", c.Image)
+	case !path.IsAbs(c.Docker) || !isSafe(c.Docker) || strings.ContainsAny(c.Docker, "$`"):
+		return fmt.Errorf("systemd cannot run the docker client %q: it needs an absolute path with no quote, backslash or $", c.Docker)
+	case strings.ContainsFunc(c.Description, unicode.IsControl) || !utf8.ValidString(c.Description) || continues(c.Description):
+		return errors.New("the description must be one line of text")
+	case strings.Contains(strings.Join(slices.Concat(c.Command, c.Volumes, c.EnvFiles, c.RunArgs), ""), "\x00"):
+		return errors.New("an argument cannot hold a NUL")
+	}
+	for _, name := range slices.Concat(c.Wants, c.Before) {
+		if !ValidName(name) || name == c.UnitName() {
+			return fmt.Errorf("%q is not another unit's name, such as etcd.service", name)
+		}
+	}
+	for _, file := range c.EnvFiles {
+		if !path.IsAbs(file) {
+			return fmt.Errorf("the env file %q needs an absolute path", file)
+		}
+	}
+	for _, volume := range c.Volumes {
+		source, target, mounted := strings.Cut(volume, ":")
+		if mounted && (!path.IsAbs(target) || !path.IsAbs(source) && !containerName.MatchString(source)) || !mounted && !path.IsAbs(source) {
+			return fmt.Errorf("%q is not a volume: write /HOST/PATH:/PATH[:ro] or NAME:/PATH", volume)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+		if err := validateVariable(name, c.Env[name]); err != nil {
+			return err
+		}
+	}
+	return validateRunArgs(c.RunArgs)
+}
+
+func validateVariable(name, value string) error {
+	switch {
+	case name == "" || name[0] == '#' || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || r == '=' }):
+		return fmt.Errorf("%q cannot name a variable", name)
+	case !utf8.ValidString(value) || strings.Contains(value, "\x00"):
+		return fmt.Errorf("the value of %s must be UTF-8 text: mount a file for anything else", name)
+	case len(name)+len(value)+len("=\n") > maxEnvLine:
+		return fmt.Errorf("the value of %s is over docker's limit of 64 KiB: mount a file instead", name)
+	case isMultiline(value) && (!ValidVariableName(name) || clientVariables.MatchString(name)):
+		return fmt.Errorf("the value of %s must be one line", name)
+	}
+	return nil
+}
+
+// reservedOptions of docker run would take the container away from its unit.
+var reservedOptions = map[string]string{
+	"name":    "the container has the service's name",
+	"restart": "systemd restarts the service",
+	"rm":      "the unit removes the container, after it has read its logs and exit code",
+	"detach":  "the unit decides that",
+	"attach":  "the unit decides that",
+}
+
+func validateRunArgs(words []string) error {
+	const image = "IMAGE"
+	args := make([]Arg, len(words), len(words)+1)
+	for i, word := range words {
+		args[i].Value = word
+	}
+	options, rest := parseDockerOptions(append(args, Arg{Value: image}), runSwitches)
+	if len(rest) != 1 {
+		return errors.New("docker's arguments must all be options with their values, such as --cap-add=NET_ADMIN")
+	}
+	for _, option := range options {
+		if why, reserved := reservedOptions[option.Name]; reserved {
+			return fmt.Errorf("leave out docker's --%s: %s", option.Name, why)
+		}
+	}
+	return nil
+}

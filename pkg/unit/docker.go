@@ -1,0 +1,317 @@
+package unit
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// DockerCall is a use of the docker client by one of a unit's commands, either
+// directly or in the script of "sh -c".
+type DockerCall struct {
+	Command Command
+	Verb    string         // run, rm, stop and so on; "container rm" is rm
+	Options []DockerOption // those after the verb
+	Args    []Arg          // what follows them; for run, the image and its command
+
+	client   string
+	inScript bool
+}
+
+// DockerOption is one option of a [DockerCall].
+type DockerOption struct {
+	Name  string // the long name, without dashes
+	Value string // "true" for a switch
+	Pos   Pos
+
+	first, last int // the arguments that it spans, counted from the first option
+}
+
+// Option returns the last option with this long name.
+func (c DockerCall) Option(name string) (DockerOption, bool) {
+	for _, option := range slices.Backward(c.Options) {
+		if option.Name == name {
+			return option, true
+		}
+	}
+	return DockerOption{}, false
+}
+
+func (c DockerCall) switchedOn(name string) bool {
+	option, given := c.Option(name)
+	return given && option.Value != "false"
+}
+
+// ContainerName returns the name that the call gives or acts on, if it has one.
+func (c DockerCall) ContainerName() string {
+	if c.creates() {
+		option, _ := c.Option("name")
+		return option.Value
+	}
+	if len(c.Args) == 0 {
+		return ""
+	}
+	return c.Args[0].Value
+}
+
+func (c DockerCall) creates() bool { return c.Verb == "run" || c.Verb == "create" }
+
+// Attached reports whether the call is a service's main process and ends when
+// dockerd restarts, which stops the service and its container.
+func (c DockerCall) Attached() bool {
+	if c.Command.Setting.Key != "ExecStart" {
+		return false
+	}
+	switch c.Verb {
+	case "run":
+		return !c.switchedOn("detach")
+	case "start":
+		return c.switchedOn("attach") || c.switchedOn("interactive")
+	case "attach":
+		return true
+	case "wait", "logs":
+		// A script may well outlast them, as a Container's does.
+		return !c.inScript || !strings.Contains(strings.Join(c.Command.Words, " "), ".State.Pid")
+	}
+	return false
+}
+
+// DockerCalls lists the unit's uses of the docker client, in the order of a
+// start and then a stop.
+func (u *Unit) DockerCalls() []DockerCall {
+	env, _ := u.Environment() // what can be read is the best there is
+	var calls []DockerCall
+	for _, key := range commandKeys {
+		commands, _ := u.Commands(key)
+		for _, command := range commands {
+			calls = append(calls, command.dockerCalls(env)...)
+		}
+	}
+	return calls
+}
+
+// DockerRun returns the call that creates the unit's container. Of several it
+// picks the last up to ExecStart=: those before are jobs that prepare for it.
+func (u *Unit) DockerRun() (DockerCall, bool) { return mainRun(u.DockerCalls()) }
+
+func mainRun(calls []DockerCall) (DockerCall, bool) {
+	for _, call := range slices.Backward(calls) {
+		key := call.Command.Setting.Key
+		if call.creates() && (key == "ExecStart" || key == "ExecStartPre" && (call.Verb == "create" || call.switchedOn("detach"))) {
+			return call, true
+		}
+	}
+	return DockerCall{}, false
+}
+
+// ContainerEnvironment returns what a docker run gives its container through
+// --env-file and --env. As with [Unit.Environment], an error comes with all the
+// variables that could be read.
+func (u *Unit) ContainerEnvironment(run DockerCall) (Environment, error) {
+	client, firstErr := u.Environment()
+	env := Environment{}
+	assign := func(text string, pos Pos) {
+		if name, value, assigns := strings.Cut(text, "="); assigns {
+			env[name] = Variable{name, value, pos}
+		} else if variable, set := client[name]; set {
+			env[name] = variable
+		}
+	}
+	for _, option := range run.Options {
+		if option.Name != "env-file" {
+			continue
+		}
+		data, err := readFile(u.node.fsys, option.Value)
+		if firstErr == nil {
+			firstErr = err
+		}
+		for i, line := range strings.Split(strings.TrimPrefix(string(data), byteOrderMark), "\n") {
+			if line = strings.TrimLeft(strings.TrimSuffix(line, "\r"), whitespace); !strings.HasPrefix(line, "#") {
+				assign(line, Pos{option.Value, i + 1})
+			}
+		}
+	}
+	for _, option := range run.Options {
+		if option.Name == "env" {
+			assign(option.Value, option.Pos)
+		}
+	}
+	return env, firstErr
+}
+
+func (c Command) dockerCalls(env Environment) []DockerCall {
+	var calls []DockerCall
+	programs, inScript := c.programs(env)
+	for _, args := range programs {
+		if call, ok := parseDockerCall(args); ok {
+			call.Command, call.inScript = c, inScript
+			calls = append(calls, call)
+		}
+	}
+	return calls
+}
+
+var (
+	shells     = []string{"sh", "bash", "dash", "ash"}
+	scriptFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	// preamble matches the words that may stand before a program's name.
+	preamble    = regexp.MustCompile(`^(\w+=.*|(.*/)?(env|sudo|nohup)|exec|command|if|then|else|do|while|until|[!{])$`)
+	redirection = regexp.MustCompile(`(\s\d|&)?>>?\s*(&\d|[\w/.-]+)`)
+)
+
+// programs lists what the command runs: itself, or each part of its script.
+// This is no shell: it knows quotes, separators and plain variables.
+func (c Command) programs(env Environment) (programs [][]Arg, inScript bool) {
+	args := skipPreamble(c.Expand(env))
+	flag := slices.IndexFunc(args, func(a Arg) bool { return scriptFlag.MatchString(a.Value) })
+	if flag < 1 || flag == len(args)-1 || !slices.Contains(shells, path.Base(args[0].Value)) {
+		return [][]Arg{args}, false
+	}
+	script := args[flag+1]
+	for _, part := range splitScript(redirection.ReplaceAllString(script.Value, " ")) {
+		var program []Arg
+		words, _ := splitWords(part, plainEscapes)
+		for _, word := range words {
+			if variable, set := env[strings.Trim(word, "${}")]; set && strings.HasPrefix(word, "$") {
+				for _, value := range fields(variable.Value) {
+					program = append(program, Arg{value, variable.Pos})
+				}
+			} else {
+				program = append(program, Arg{word, c.Setting.Pos})
+			}
+		}
+		if program = skipPreamble(program); len(program) > 0 {
+			programs = append(programs, program)
+		}
+	}
+	return programs, true
+}
+
+func skipPreamble(args []Arg) []Arg {
+	for len(args) > 0 && preamble.MatchString(args[0].Value) {
+		args = args[1:]
+	}
+	return args
+}
+
+// splitScript cuts at separators outside quotes and command substitutions.
+func splitScript(script string) []string {
+	var (
+		parts        []string
+		quote        byte
+		start, depth int
+	)
+	for i := 0; i < len(script); i++ {
+		switch c := script[i]; {
+		case c == '\\':
+			i++
+		case quote != 0:
+			if c == quote {
+				quote = 0
+			}
+		case c == '"' || c == '\'' || c == '`':
+			quote = c
+		case c == '(' && (depth > 0 || i > 0 && script[i-1] == '$'):
+			depth++
+		case c == ')' && depth > 0:
+			depth--
+		case depth == 0 && strings.IndexByte(";&|()\n", c) >= 0:
+			parts, start = append(parts, script[start:i]), i+1
+		}
+	}
+	return append(parts, script[start:])
+}
+
+// dockerSyntax is what it takes to tell options from arguments: the long names
+// of the options that have no value, and of the short options.
+type dockerSyntax struct {
+	switches []string
+	short    map[byte]string
+}
+
+var (
+	clientSwitches = dockerSyntax{[]string{"debug", "tls", "tlsverify"}, map[byte]string{'D': "debug"}}
+	runSwitches    = dockerSyntax{
+		[]string{
+			"detach", "disable-content-trust", "help", "init", "interactive", "no-healthcheck", "oom-kill-disable",
+			"privileged", "publish-all", "quiet", "read-only", "rm", "sig-proxy", "tty", "use-api-socket",
+		},
+		map[byte]string{
+			'a': "attach", 'c': "cpu-shares", 'd': "detach", 'e': "env", 'h': "hostname", 'i': "interactive", 'l': "label",
+			'm': "memory", 'p': "publish", 'P': "publish-all", 'q': "quiet", 't': "tty", 'u': "user", 'v': "volume", 'w': "workdir",
+		},
+	}
+	otherSwitches = dockerSyntax{
+		[]string{"attach", "details", "follow", "force", "interactive", "link", "no-stdin", "sig-proxy", "volumes"},
+		map[byte]string{'a': "attach", 'f': "force", 'i': "interactive", 'l': "link", 'v': "volumes"},
+	}
+)
+
+func parseDockerCall(args []Arg) (DockerCall, bool) {
+	if len(args) == 0 || !slices.Contains([]string{"docker", "docker.io", "docker-current", "docker-latest"}, path.Base(args[0].Value)) {
+		return DockerCall{}, false
+	}
+	_, rest := parseDockerOptions(args[1:], clientSwitches)
+	if len(rest) > 0 && rest[0].Value == "container" {
+		rest = rest[1:]
+	}
+	if len(rest) == 0 || rest[0].Value == "daemon" {
+		return DockerCall{}, false
+	}
+	call := DockerCall{client: args[0].Value, Verb: rest[0].Value}
+	if call.creates() {
+		call.Options, call.Args = parseDockerOptions(rest[1:], runSwitches)
+		return call, true
+	}
+	// Other verbs take options after their arguments too.
+	for rest = rest[1:]; len(rest) > 0; {
+		var options []DockerOption
+		options, rest = parseDockerOptions(rest, otherSwitches)
+		call.Options = append(call.Options, options...)
+		if len(rest) > 0 {
+			call.Args, rest = append(call.Args, rest[0]), rest[1:]
+		}
+	}
+	return call, true
+}
+
+// parseDockerOptions reads options up to the first word that is none.
+func parseDockerOptions(args []Arg, syntax dockerSyntax) (options []DockerOption, rest []Arg) {
+	for i := 0; i < len(args); i++ {
+		word := args[i].Value
+		if word == "--" {
+			return options, args[i+1:]
+		} else if len(word) < 2 || word[0] != '-' {
+			return options, args[i:]
+		}
+		add := func(name, value string, hasValue bool) {
+			option := DockerOption{Name: name, Value: value, Pos: args[i].Pos, first: i}
+			if !hasValue && slices.Contains(syntax.switches, name) {
+				option.Value = "true"
+			} else if !hasValue && i+1 < len(args) {
+				i++
+				option.Value, option.Pos = args[i].Value, args[i].Pos
+			}
+			option.last = i
+			options = append(options, option)
+		}
+		if long, isLong := strings.CutPrefix(word, "--"); isLong {
+			name, value, hasValue := strings.Cut(long, "=")
+			if name == "net" {
+				name = "network"
+			}
+			add(name, value, hasValue)
+			continue
+		}
+		for letters := word[1:]; letters != ""; letters = letters[1:] {
+			name, value := syntax.short[letters[0]], letters[1:]
+			if !slices.Contains(syntax.switches, name) || strings.HasPrefix(value, "=") {
+				add(name, strings.TrimPrefix(value, "="), value != "")
+				break
+			}
+			add(name, "", false)
+		}
+	}
+	return options, nil
+}

@@ -1,0 +1,347 @@
+package unit
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// mendDropIn sorts late, so that its resets come after what they replace.
+const mendDropIn = "zz-nodeprep-rules.conf"
+
+// Repair is a file that [Unit.Mend] would write.
+type Repair struct {
+	File
+	Overrides string // the file elsewhere that this is a mended copy of, if any
+}
+
+// Mend returns the files that bring the unit under the rules of [Unit.Check],
+// and give its container the limits that are not zero. It writes nothing.
+//
+// What a drop-in can do goes in one. A drop-in cannot remove a dependency, so
+// the file that states one is edited if it is the administrator's, and else
+// copied into [AdminDir]; all its other lines are kept as they are.
+//
+// Some findings stay: a native limit with none to replace it, a link in a
+// .requires directory, and docker rm -f in a script that does other things too.
+func (u *Unit) Mend(limits Limits) ([]Repair, error) {
+	if u.Masked {
+		return nil, fmt.Errorf("%s is masked by %s: run systemctl unmask %[1]s first", u.Name, u.Path)
+	}
+	for _, problem := range u.Problems {
+		if problem.Fatal {
+			return nil, problem
+		}
+	}
+	r := u.review()
+	repairs, err := r.overrides()
+	if err != nil {
+		return nil, err
+	}
+	service, err := r.serviceLines(limits)
+	if err != nil {
+		return nil, err
+	}
+	var dependencies, sections []string
+	if r.wants != nil {
+		dependencies = append(dependencies, "Wants="+strings.Join(r.wants, " "))
+	}
+	if r.after != nil {
+		dependencies = append(dependencies, "After="+strings.Join(r.after, " "))
+	}
+	if dependencies != nil {
+		sections = append(sections, "[Unit]\n"+strings.Join(dependencies, "\n")+"\n")
+	}
+	if service != nil {
+		sections = append(sections, "[Service]\n"+strings.Join(service, "\n")+"\n")
+	}
+	if sections != nil {
+		repairs = append(repairs, Repair{File: File{path.Join(AdminDir, u.Name+".d", mendDropIn), strings.Join(sections, "\n"), 0o644}})
+	}
+	return repairs, nil
+}
+
+// overrides rewrites the files that state a dependency which has to go.
+func (r *review) overrides() ([]Repair, error) {
+	byFile := map[string]map[int]Setting{}
+	for _, d := range slices.Concat(r.weaken, r.drop) {
+		if pos := d.setting.Pos; pos.Line > 0 {
+			if byFile[pos.File] == nil {
+				byFile[pos.File] = map[int]Setting{}
+			}
+			byFile[pos.File][pos.Line] = d.setting
+		}
+	}
+	var repairs []Repair
+	for _, file := range slices.Sorted(maps.Keys(byFile)) {
+		if slices.ContainsFunc(searchPath[:slices.Index(searchPath, AdminDir)], func(dir string) bool { return strings.HasPrefix(file, dir+"/") }) {
+			return nil, fmt.Errorf("%s outranks %s, so nothing there can override it: change what made it", file, AdminDir)
+		}
+		data, err := readFile(r.node.fsys, file)
+		if err != nil {
+			return nil, err
+		}
+		repair := Repair{File: File{path.Join(AdminDir, r.Name+".d", path.Base(file)), r.rewrite(string(data), byFile[file]), r.mode(file)}}
+		if file == r.Path {
+			repair.Path = path.Join(AdminDir, r.Name)
+		}
+		if repair.Path != file {
+			repair.Overrides = file
+		}
+		repairs = append(repairs, repair)
+	}
+	return repairs, nil
+}
+
+func (r *review) mode(file string) fs.FileMode {
+	resolved, _ := resolve(r.node.fsys, file)
+	if info, err := fs.Stat(r.node.fsys, relative(resolved)); err == nil && info.Mode().Perm() != 0 {
+		return info.Mode().Perm()
+	}
+	return 0o644
+}
+
+// rewrite replaces the settings, given by their first lines.
+func (r *review) rewrite(text string, settings map[int]Setting) string {
+	var out strings.Builder
+	number, skipTo := 0, 0
+	for line, end := range physicalLines(text) {
+		number++
+		if s, replaced := settings[number]; replaced {
+			skipTo = s.EndLine
+			indent := line[:len(line)-len(strings.TrimLeft(line, whitespace))]
+			if end == "" {
+				end = "\n"
+			}
+			for _, line := range r.replacement(s) {
+				out.WriteString(indent + line + end)
+			}
+		} else if number > skipTo || isComment(line) {
+			out.WriteString(line + end)
+		}
+	}
+	return out.String()
+}
+
+func (r *review) replacement(s Setting) []string {
+	var kept, wanted, lines []string
+	for _, word := range fields(s.Value) {
+		names := r.Split(Setting{Section: s.Section, Key: s.Key, Value: word})
+		switch d := (dependency{strings.Join(names, ""), s}); {
+		case slices.Contains(r.weaken, d):
+			wanted = append(wanted, word)
+		case !slices.Contains(r.drop, d):
+			kept = append(kept, word)
+		}
+	}
+	if kept != nil {
+		lines = append(lines, s.Key+"="+strings.Join(kept, " "))
+	}
+	if wanted != nil {
+		lines = append(lines, "Wants="+strings.Join(wanted, " "))
+	}
+	return lines
+}
+
+// serviceLines returns the [Service] section of the drop-in.
+func (r *review) serviceLines(limits Limits) ([]string, error) {
+	env, _ := r.Environment()
+	replaced := map[commandID][]string{}
+	stopPost := r.moveRemovals(env, replaced)
+	var resets []string
+	if limits != (Limits{}) {
+		run, runs := mainRun(r.calls)
+		if !runs {
+			return nil, fmt.Errorf("%s has no docker run to put limits on: leave them out for this unit", r.Name)
+		}
+		line, err := r.limit(run, env, limits)
+		if err != nil {
+			return nil, err
+		}
+		if line != run.Command.text() {
+			replaced[run.Command.id()] = []string{line}
+		}
+		if limits.Memory > 0 {
+			resets = append(resets, memoryKeys...)
+		}
+		if limits.CPUShares > 0 {
+			resets = append(resets, cpuKeys...)
+		}
+	}
+
+	lines := slices.Concat(r.restate("ExecStartPre", replaced), r.restate("ExecStart", replaced), stopPost)
+	for _, s := range r.nativeLimits(resets) {
+		lines = append(lines, s.Key+"=")
+	}
+	if r.noRestart {
+		lines = append(lines, "Restart=on-failure")
+	}
+	return lines, nil
+}
+
+type commandID struct {
+	pos  Pos
+	text string
+}
+
+func (c Command) text() string  { return strings.Join(c.raw, " ") }
+func (c Command) id() commandID { return commandID{c.Setting.Pos, c.text()} }
+
+// restate resets a list of commands and gives it again, if any is replaced.
+func (r *review) restate(key string, replaced map[commandID][]string) []string {
+	commands, _ := r.Commands(key)
+	lines, changed := []string{key + "="}, false
+	for _, c := range commands {
+		texts, found := replaced[c.id()]
+		if !found {
+			texts = []string{c.text()}
+		}
+		changed = changed || found
+		for _, text := range texts {
+			lines = append(lines, key+"="+text)
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return lines
+}
+
+// moveRemovals turns each forced removal before the start into a plain one,
+// and returns the ExecStopPost= lines that take over.
+func (r *review) moveRemovals(env Environment, replaced map[commandID][]string) []string {
+	var stopPost []string
+	plain, forced := map[string]bool{}, map[string]bool{}
+	for _, call := range r.calls {
+		key, force := call.Command.Setting.Key, call.switchedOn("force")
+		for _, arg := range call.Args {
+			plain[arg.Value] = plain[arg.Value] || call.Verb == "rm" && key == "ExecStartPre" && !force && !call.inScript
+			forced[arg.Value] = forced[arg.Value] || call.Verb == "rm" && key == "ExecStopPost" && force
+		}
+	}
+	for _, call := range r.destructive {
+		if call.inScript && !onlyRemoves(call.Command, env) {
+			continue
+		}
+		id, rm := call.Command.id(), call.rmCommand()
+		lines := replaced[id]
+		for _, arg := range call.Args {
+			name := call.Command.written(arg.Value, env)
+			if !plain[arg.Value] {
+				lines = append(lines, rm+" "+name)
+			}
+			if !forced[arg.Value] {
+				stopPost = append(stopPost, "ExecStopPost="+rm+" -f "+name)
+			}
+			plain[arg.Value], forced[arg.Value] = true, true
+		}
+		replaced[id] = lines
+	}
+	return stopPost
+}
+
+// rmCommand starts a docker rm that may fail, with the call's own client,
+// client options and --volumes.
+func (c DockerCall) rmCommand() string {
+	words := []string{"-" + Quote(c.client)}
+	if verb := slices.Index(c.Command.Words, c.Verb); verb > 0 && c.Command.Words[0] == c.client && !strings.Contains(c.Command.Prefix, "@") {
+		words = slices.Clone(c.Command.raw[:verb])
+		words[0] = "-" + strings.ReplaceAll(c.Command.Prefix, "-", "") + Quote(c.client)
+	}
+	if words = append(words, "rm"); c.switchedOn("volumes") {
+		words = append(words, "-v")
+	}
+	return strings.Join(words, " ")
+}
+
+// written returns an argument as the command spells it, so that a specifier or
+// variable stays one.
+func (c Command) written(value string, env Environment) string {
+	for i, raw := range c.raw {
+		if args := c.expandWord(i, env); len(args) == 1 && args[0].Value == value {
+			return raw
+		}
+	}
+	return Quote(value)
+}
+
+// onlyRemoves reports whether a script does nothing but get rid of containers
+// that it names outright.
+func onlyRemoves(c Command, env Environment) bool {
+	programs, _ := c.programs(env)
+	return !slices.ContainsFunc(programs, func(args []Arg) bool {
+		if slices.Contains([]string{"true", ":", "exit"}, path.Base(args[0].Value)) {
+			return false
+		}
+		call, _ := parseDockerCall(args)
+		return !slices.Contains([]string{"rm", "kill", "stop"}, call.Verb) ||
+			slices.ContainsFunc(call.Args, func(a Arg) bool { return !containerName.MatchString(a.Value) })
+	})
+}
+
+var scriptRun = regexp.MustCompile(`\bdocker(\s+container)?\s+(run|create)\b`)
+
+// limit returns the run's command with the limits in place of its own.
+func (r *review) limit(run DockerCall, env Environment, limits Limits) (string, error) {
+	if hasLimits(run, limits) {
+		return run.Command.text(), nil
+	}
+	var line string
+	if run.inScript {
+		line = scriptRun.ReplaceAllString(run.Command.text(), "$0 "+strings.Join(limits.flags(), " "))
+	} else if len(run.Args) > 0 {
+		line = limitWords(run, env, limits)
+	}
+	// A variable or a script may still have the last word.
+	s := run.Command.Setting
+	s.Value = line
+	if commands, _ := r.parseCommands(s); len(commands) == 1 {
+		if mended, _ := mainRun(commands[0].dockerCalls(env)); hasLimits(mended, limits) {
+			return line, nil
+		}
+	}
+	return "", fmt.Errorf("%s: a variable or script decides the limits of this docker run: set %s there",
+		s.Pos, strings.Join(limits.flags(), " "))
+}
+
+func hasLimits(run DockerCall, limits Limits) bool {
+	has := func(name string, want int64) bool {
+		option, _ := run.Option(name)
+		return want == 0 || option.Value == strconv.FormatInt(want, 10)
+	}
+	return has("memory", limits.Memory) && has("cpu-shares", limits.CPUShares)
+}
+
+// limitWords drops the limits that are written out, and puts the new ones just
+// before the image, where they win over any from a variable.
+func limitWords(run DockerCall, env Environment, limits Limits) string {
+	c := run.Command
+	var wordOf []int // for each argument
+	for i := range c.Words {
+		for range c.expandWord(i, env) {
+			wordOf = append(wordOf, i)
+		}
+	}
+	image := len(wordOf) - len(run.Args)
+	if c.Words[wordOf[image-1]] == "--" {
+		image--
+	}
+	raw := slices.Clone(c.raw)
+	for _, option := range run.Options {
+		start := image - run.Options[len(run.Options)-1].last - 1
+		first, last := wordOf[start+option.first], wordOf[start+option.last]
+		superseded := option.Name == "memory" && limits.Memory > 0 || option.Name == "cpu-shares" && limits.CPUShares > 0
+		if superseded && limitFlag.MatchString(c.Words[first]) && len(c.expandWord(last, env)) == 1 {
+			raw[first], raw[last] = "", ""
+		}
+	}
+	raw = slices.Insert(raw, wordOf[image], limits.flags()...)
+	return strings.Join(slices.DeleteFunc(raw, func(word string) bool { return word == "" }), " ")
+}
+
+var limitFlag = regexp.MustCompile(`^-(m|c|-memory|-cpu-shares)`)

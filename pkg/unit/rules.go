@@ -1,0 +1,294 @@
+package unit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Finding is a breach of one of the dependency rules.
+type Finding struct {
+	Rule         string // a stable name
+	Pos          Pos
+	Message, Fix string
+	Minor        bool // the unit is sound as it is; packages ship such units
+}
+
+// Check holds the unit against the dependency rules, which keep one service's
+// restart or failure from taking others down:
+//
+//   - Wants=, not Requires= or BindsTo=, except on mounts and devices.
+//   - Each Wants= has its After=, and each After= on a needed service its Wants=.
+//   - A user of docker comes after docker.service and docker.socket, and wants
+//     only the socket.
+//   - No container is stopped or removed by force before a start.
+//   - A container's limits are docker's, not systemd's.
+//   - A service restarts on failure.
+func (u *Unit) Check() []Finding { return u.review().findings }
+
+// runtimes are restarted for upgrades, with the node's work still running.
+var runtimes = []string{dockerService, "containerd.service", "crio.service", "cri-docker.service"}
+
+// needed are the units that one is ordered after only in order to use them.
+// After= on any other, such as firewalld.service, means "if it runs at all".
+var needed = []string{
+	"network-online.target", "containerd.service", "crio.service", "cri-docker.service", "etcd.service",
+	"etcd-proxy.service", "flannel.service", "flanneld.service", "calico-node.service", "weave.service",
+}
+
+var (
+	memoryKeys = []string{"MemoryLimit", "MemoryMax", "MemoryHigh"}
+	cpuKeys    = []string{"CPUShares", "CPUWeight", "CPUQuota"}
+)
+
+// review is what the rules make of a unit: the findings, and the changes that
+// would settle them.
+type review struct {
+	*Unit
+	calls    []DockerCall
+	findings []Finding
+	others   map[string]*Unit
+
+	weaken, drop []dependency // to become Wants=; to go
+	wants, after []string     // to add
+	destructive  []DockerCall
+	noRestart    bool
+}
+
+// dependency is one entry of a setting such as Requires=.
+type dependency struct {
+	name    string
+	setting Setting
+}
+
+func (u *Unit) review() *review {
+	r := &review{Unit: u, others: map[string]*Unit{}}
+	if u.Masked {
+		return r
+	}
+	r.calls = u.DockerCalls()
+	r.checkDependencies()
+	r.checkStart()
+	r.checkLimits()
+	r.checkRestart()
+	return r
+}
+
+func (r *review) report(rule string, pos Pos, minor bool, message, fix string) {
+	r.findings = append(r.findings, Finding{rule, pos, r.Name + " " + message, fix, minor})
+}
+
+func (u *Unit) dependencies(keys ...string) []dependency {
+	var all []dependency
+	for _, key := range keys {
+		for _, s := range u.List("Unit", key) {
+			for _, name := range u.Split(s) {
+				all = append(all, dependency{name, s})
+			}
+		}
+	}
+	return all
+}
+
+// other returns another unit of the node, or nil if it cannot start.
+func (r *review) other(name string) *Unit {
+	u, loaded := r.others[name]
+	if !loaded {
+		if u, _ = r.node.Load(name); u != nil && u.Masked {
+			u = nil
+		}
+		r.others[name] = u
+	}
+	return u
+}
+
+func isHardware(name string) bool {
+	return slices.Contains([]string{"mount", "automount", "device", "swap", "slice"}, parseName(name).kind)
+}
+
+func (r *review) checkDependencies() {
+	pulled := r.dependencies("Wants", "Requires", "BindsTo")
+	ordered, wanted := map[string]bool{}, map[string]bool{}
+	for _, d := range r.dependencies("After") {
+		ordered[d.name] = true
+	}
+	usesDocker := r.usesDocker()
+	dockerWanted := dockerService
+	if r.other(dockerSocket) != nil {
+		dockerWanted = dockerSocket
+	}
+
+	for _, d := range append(pulled, r.dependencies("PartOf")...) {
+		key, onRuntime := d.setting.Key, slices.Contains(runtimes, d.name)
+		if key == "PartOf" && (!onRuntime || r.section() != "Service") {
+			continue
+		}
+		strong := key != "Wants" && !isHardware(d.name)
+		surplus := usesDocker && d.name == dockerService && dockerWanted == dockerSocket
+		switch {
+		case surplus:
+			r.drop = append(r.drop, d)
+		case strong:
+			r.weaken = append(r.weaken, d)
+		}
+		switch {
+		case strong:
+			instead := d.name
+			if surplus {
+				instead = dockerSocket
+			}
+			r.report("unit-requires", d.setting.Pos, !onRuntime,
+				fmt.Sprintf("has %s=%s, so it is stopped whenever that unit stops or restarts", key, d.name),
+				fmt.Sprintf("use Wants=%s with After=%s in place of %s=", instead, d.name, key))
+		case surplus:
+			r.report("unit-wants-docker", d.setting.Pos, true, "has Wants=docker.service, so each start of it also starts docker",
+				"want only docker.socket, and keep After=docker.service")
+		}
+		wanted[d.name] = true
+		// A link in a .wants directory is the other unit's wish, not this one's.
+		if ordered[d.name] || d.setting.Pos.Line == 0 || r.orderedByOther(d.name) || r.wouldCycle(d.name) {
+			continue
+		}
+		ordered[d.name] = true
+		r.after = append(r.after, d.name)
+		r.report("unit-wants-without-after", d.setting.Pos, !onRuntime && !slices.Contains(needed, d.name),
+			fmt.Sprintf("has %s=%s but no After=, so it can start before that unit is ready", key, d.name), "add After="+d.name)
+	}
+
+	for _, d := range r.dependencies("After") {
+		if !wanted[d.name] && slices.Contains(needed, d.name) && (d.name == needed[0] || r.other(d.name) != nil) {
+			wanted[d.name] = true
+			r.wants = append(r.wants, d.name)
+			r.report("unit-after-without-wants", d.setting.Pos, true,
+				fmt.Sprintf("has After=%s but no Wants=, so nothing makes sure that this unit is started", d.name), "add Wants="+d.name)
+		}
+	}
+	if usesDocker {
+		r.checkDocker(dockerWanted, wanted, ordered)
+	}
+}
+
+// usesDocker leaves out docker's own units, and those that docker waits for.
+func (r *review) usesDocker() bool {
+	named := slices.ContainsFunc(r.dependencies("After", "Wants", "Requires", "BindsTo", "PartOf"), func(d dependency) bool {
+		return d.name == dockerService || d.name == dockerSocket
+	})
+	return (named || len(r.calls) > 0) && r.section() == "Service" && r.Name != dockerService && !r.wouldCycle(dockerService)
+}
+
+func (r *review) checkDocker(dockerWanted string, wanted, ordered map[string]bool) {
+	var lacking []string
+	if !wanted[dockerWanted] {
+		r.wants = append(r.wants, dockerWanted)
+		lacking = append(lacking, "Wants="+dockerWanted)
+	}
+	for _, name := range slices.Compact([]string{dockerService, dockerWanted}) {
+		if !ordered[name] {
+			r.after = append(r.after, name)
+			lacking = append(lacking, "After="+name)
+		}
+	}
+	if lacking != nil {
+		r.report("unit-docker-dependency", Pos{File: r.Path}, ordered[dockerService] || ordered[dockerSocket],
+			"uses docker, but does not make sure that it is up first", "add "+strings.Join(lacking, " and "))
+	}
+}
+
+func (r *review) orderedByOther(name string) bool {
+	other := r.other(name)
+	return other != nil && slices.Contains(other.Words("Unit", "Before"), r.Name)
+}
+
+// wouldCycle reports whether the named unit already starts after this one.
+// systemd breaks an ordering cycle by not starting one of its members.
+func (r *review) wouldCycle(name string) bool {
+	later := append(r.Words("Unit", "Before"), r.Name)
+	for _, installer := range slices.Concat(r.Words("Install", "WantedBy"), r.Words("Install", "RequiredBy")) {
+		if parseName(installer).kind == "target" {
+			later = append(later, installer)
+		}
+	}
+	seen := map[string]bool{name: true}
+	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
+		if slices.Contains(later, queue[0]) {
+			return true
+		}
+		other := r.other(queue[0])
+		if other == nil {
+			continue
+		}
+		keys := []string{"After"}
+		if other.section() == "Target" { // a target waits for what it pulls in
+			keys = append(keys, "Wants", "Requires")
+		}
+		for _, d := range other.dependencies(keys...) {
+			if !seen[d.name] {
+				seen[d.name] = true
+				queue = append(queue, d.name)
+			}
+		}
+	}
+	return false
+}
+
+func (r *review) checkStart() {
+	run, _ := mainRun(r.calls)
+	for _, call := range r.calls {
+		stops := (call.Verb == "kill" || call.Verb == "stop") && call.ContainerName() == run.ContainerName()
+		removes := call.Verb == "rm" && call.switchedOn("force")
+		if pos := call.Command.Setting.Pos; call.Command.Setting.Key == "ExecStartPre" && (stops || removes) {
+			r.destructive = append(r.destructive, call)
+			what := "docker " + call.Verb
+			if removes {
+				what += " -f"
+			}
+			r.report("unit-rm-before-start", pos, false,
+				"runs "+what+" in ExecStartPre=, so a start attempt destroys a container that is still serving",
+				"run docker rm -f in ExecStopPost=, and keep only a plain docker rm in ExecStartPre=")
+		}
+	}
+}
+
+// runsContainer reports whether the unit's work is done in a container.
+func (r *review) runsContainer() bool {
+	_, runs := mainRun(r.calls)
+	return runs || slices.ContainsFunc(r.calls, DockerCall.Attached)
+}
+
+func (r *review) nativeLimits(keys []string) []Setting {
+	var limits []Setting
+	for _, key := range keys {
+		if s, _ := r.Last("Service", key); s.Value != "" && s.Value != "infinity" {
+			limits = append(limits, s)
+		}
+	}
+	return limits
+}
+
+func (r *review) checkLimits() {
+	if !r.runsContainer() {
+		return
+	}
+	for _, s := range r.nativeLimits(slices.Concat(memoryKeys, cpuKeys)) {
+		flag := "--cpu-shares"
+		if slices.Contains(memoryKeys, s.Key) {
+			flag = "--memory"
+		}
+		r.report("unit-native-limit", s.Pos, false, "has "+s.Key+"=, which limits only the docker client and not its container",
+			"pass "+flag+" to docker run in its place")
+	}
+}
+
+func (r *review) checkRestart() {
+	kind, _ := r.Last("Service", "Type")
+	restart, stated := r.Last("Service", "Restart")
+	if kind.Value == "oneshot" || len(r.List("Service", "ExecStart")) == 0 || restart.Value != "" && restart.Value != "no" {
+		return
+	}
+	if !stated {
+		restart.Pos = Pos{File: r.Path}
+	}
+	r.noRestart = true
+	vital := r.runsContainer() || slices.Contains(runtimes, r.Name) || r.Name == "kubelet.service"
+	r.report("unit-no-restart", restart.Pos, !vital || stated, "stays down after a crash", "set Restart=on-failure")
+}
