@@ -194,7 +194,7 @@ func (n *Node) Load(name string) (*Unit, error) {
 }
 
 func (n *Node) addDropIns(u *Unit) error {
-	files, err := n.extensions(u.Name, ".d")
+	files, err := n.extensions(u, ".d")
 	if err != nil {
 		return err
 	}
@@ -216,7 +216,7 @@ func (n *Node) addDropIns(u *Unit) error {
 }
 
 func (n *Node) addLinkedDependencies(u *Unit, key string) error {
-	links, err := n.extensions(u.Name, "."+strings.ToLower(key))
+	links, err := n.extensions(u, "."+strings.ToLower(key))
 	if err != nil {
 		return err
 	}
@@ -234,15 +234,18 @@ func (n *Node) addLinkedDependencies(u *Unit, key string) error {
 
 // extensions lists the files in a unit's .d, .wants or .requires directories,
 // ordered by base name. Of several with one name only the strongest counts.
-func (n *Node) extensions(name, suffix string) ([]string, error) {
-	parsed := parseName(name)
+func (n *Node) extensions(u *Unit, suffix string) ([]string, error) {
+	parsed := parseName(u.Name)
 	families := [][]string{parsed.family()}
-	for _, alias := range n.aliases[name] {
+	for _, alias := range n.aliases[u.Name] {
 		families = append(families, parseName(alias).family())
 	}
 	if parsed.instance != "" {
 		for _, alias := range n.aliases[parsed.withInstance("").String()] {
-			families = append(families, parseName(alias).withInstance(parsed.instance).family())
+			instance := parseName(alias).withInstance(parsed.instance)
+			if _, file := n.find(instance.String()); file == u.Path {
+				families = append(families, instance.family())
+			}
 		}
 	}
 	families = append(families, []string{parsed.kind})

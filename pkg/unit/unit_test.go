@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"pgregory.net/rapid"
+
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -76,5 +78,119 @@ func TestArgumentsKeepTheirOrigin(t *testing.T) {
 		{Value: "a b", Pos: file},
 		{Value: "--mtu=1400", Pos: unit.Pos{File: u.Path, Line: 3}},
 		{Value: "$5", Pos: line},
+	})
+}
+
+func TestProblems(t *testing.T) {
+	for _, c := range []struct {
+		text, mention string
+		fatal         bool
+	}{
+		{"[Service", "section header", true},
+		{"[Service] # main", "section header", true},
+		{"[service]", "[service] is ignored", false},
+		{"--debug", "not KEY=VALUE", false},
+		{"  --mtu=1400", "not KEY=VALUE", false},
+		{"Description=caf\xe9", "UTF-8", true},
+		{"restart=always", "write Restart= in [Service]", false},
+		{"After=docker.service", "write After= in [Unit]", false},
+		{`ExecStart=/bin/echo "hunter2`, "quote", true},
+		{`ExecStart=-/bin/echo "hunter2`, "quote", false},
+		{"ExecStart=bin/echo", "absolute path", true},
+		{"Environment=HTTP_PROXY=http://me:hunter2%40x@proxy", "%%", false},
+		{"Environment=A=b hunter2", "NAME=VALUE", false},
+		{`EnvironmentFile="/etc/default/x"`, "absolute path", false},
+	} {
+		problems := tree{etc + "a.service": "[Service]\n# comment\n" + c.text + "\n"}.load(t, "a").Problems
+		if len(problems) != 1 || problems[0].Fatal != c.fatal || problems[0].Pos.Line != 3 ||
+			!strings.Contains(problems[0].Message, c.mention) || strings.Contains(problems[0].Message, "hunter2") {
+			t.Errorf("%q: got %+v", c.text, problems)
+		}
+	}
+}
+
+func TestLoadRefuses(t *testing.T) {
+	fsys := tree{
+		etc + "big.service":  strings.Repeat("#\n", unit.MaxFileSize),
+		etc + "loop.service": "-> /opt/a", "/opt/a": "-> b", "/opt/b": "-> /opt/a",
+		etc + "out.service": "-> ../../../../../etc/passwd",
+	}.fs()
+	for name, want := range map[string]string{
+		"big": "big.service: larger than the limit", "loop": "symbolic links", "out": "broken link", "../x": "not a unit name", "": "not a unit name",
+	} {
+		if _, err := unit.Load(fsys, name); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", name, err, want)
+		}
+	}
+}
+
+// countingFS counts the directories that are listed.
+type countingFS struct {
+	fstest.MapFS
+	listed *int
+}
+
+func (c countingFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	*c.listed++
+	return c.MapFS.ReadDir(name)
+}
+
+func TestNodeListsEachDirectoryOnce(t *testing.T) {
+	files := tree{etc + "alias.service": "-> " + lib + "a.service"}
+	for _, name := range []string{"a", "b", "c@"} {
+		files[lib+name+".service"] = "[Service]\nExecStart=/bin/true\n"
+	}
+	files[etc+"b.service"] = files[lib+"b.service"]
+	fsys := countingFS{files.fs(), new(int)}
+	node, err := unit.Open(fsys)
+	equal(t, err, nil)
+	equal(t, node.Names(), []string{"a.service", "b.service", "c@.service"})
+	equal(t, node.Files("b.service"), []string{etc + "b.service", lib + "b.service"})
+	for _, name := range node.Names() {
+		_, err := node.Load(name)
+		equal(t, err, nil)
+	}
+	equal(t, *fsys.listed, 2)
+}
+
+func TestQuotedTextReadsBack(t *testing.T) {
+	text := rapid.StringOf(rapid.RuneFrom([]rune("aV \t\r\n\"'\\$%{};#`é\x01\u2028")))
+	rapid.Check(t, func(t *rapid.T) {
+		word, value := text.Draw(t, "word"), text.Draw(t, "value")
+		u := tree{
+			etc + "a.service": "[Service]\nEnvironmentFile=/env\nExecStart=/bin/echo " + unit.Quote(word) + "\n",
+			"/env":            "V=" + unit.QuoteEnv(value) + "\nNEXT=1\n",
+		}.load(t, "a")
+		env, _ := u.Environment()
+		commands, _ := u.Commands("ExecStart")
+		equal(t, values(commands[0].Expand(env)), []string{"/bin/echo", word})
+		equal(t, env["V"].Value, value)
+		equal(t, env["NEXT"].Pos.Line, 2+strings.Count(value, "\n"))
+	})
+}
+
+func values(args []unit.Arg) []string {
+	all := []string{}
+	for _, arg := range args {
+		all = append(all, arg.Value)
+	}
+	return all
+}
+
+func TestAnyTextCanBeReadAndMended(t *testing.T) {
+	piece := rapid.SampledFrom([]string{
+		"[Unit]\n", "[Service]\n", "\nRequires=", "\nWants=", "\nExecStart=", "\nExecStartPre=", "\nEnvironment=A=", "docker.service ", "docker ", "/bin/sh -c ",
+		"run ", "rm ", "-f ", "-m ", "-- ", "--", "-", "@", "x ", "$A ", "${", "%", "'", `"`, `\`, "\n", "\r", "\x00", "; ", "(", " ",
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		text := "[Service]\nExecStart=docker run " + strings.Join(rapid.SliceOfN(piece, 0, 30).Draw(t, "text"), "")
+		u := tree{etc + "a.service": text}.load(t, "a")
+		for _, f := range u.Check() {
+			equal(t, f.Pos.File, u.Path)
+		}
+		repairs, _ := u.Mend(unit.Limits{Memory: 1 << 30})
+		for _, repair := range repairs {
+			equal(t, strings.HasPrefix(repair.Path, etc+"a.service"), true)
+		}
 	})
 }
