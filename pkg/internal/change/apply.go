@@ -1,0 +1,213 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// Failure is an error that came after the node had begun to change. Any other
+// error from Apply means that nothing changed.
+type Failure struct {
+	Cause error
+	// Logs are the failing service's own lines.
+	Logs []string
+	// Undo is nil if the node is as it was.
+	Undo error
+}
+
+func (f *Failure) Error() string {
+	text := f.Cause.Error()
+	for _, line := range f.Logs {
+		text += "\n    " + line
+	}
+	if f.Undo != nil {
+		return text + "\nundoing the change failed too: " + f.Undo.Error()
+	}
+	return text + "\nthe change was rolled back, and the node is as it was"
+}
+
+func (f *Failure) Unwrap() error { return f.Cause }
+
+// transaction is one run through a journal's stages, in either direction.
+type transaction struct {
+	*Engine
+	journal *journal
+	// touched says whether the node has changed yet.
+	touched bool
+	// since is when the latest stage's jobs began.
+	since time.Time
+	// kept lists the targets that undo could not restore.
+	kept []string
+}
+
+// Apply makes a plan, all of it or none. When ctx ends, the job under way
+// finishes and the change is undone.
+func (e *Engine) Apply(ctx context.Context, plan *Plan) error {
+	if err := e.Preflight(ctx, plan); err != nil {
+		return err
+	}
+	if plan.Empty() {
+		return e.commit(ctx, plan, nil)
+	}
+	tx := &transaction{Engine: e, journal: e.newJournal(plan)}
+	stillPending, err := e.Pending(ctx)
+	if err != nil {
+		return err
+	}
+	steady := context.WithoutCancel(ctx)
+	if err = tx.forward(ctx); err == nil {
+		e.Progress("recording the change")
+		if err = e.commit(steady, plan, tx.journal.Folders); err == nil {
+			_ = e.Archive.Save(steady, journalName, nil) // one that stays is known to be finished by its number
+			return nil
+		}
+	}
+	if !tx.touched {
+		tx.journal.Begun = 0
+		return errors.Join(err, tx.close(steady, nil))
+	}
+	failure := &Failure{Cause: err, Logs: tx.logs(steady)}
+	e.Progress("failed; undoing the change")
+	if failure.Undo = tx.backward(steady); failure.Undo != nil {
+		failure.Undo = fmt.Errorf("%w\n%s", failure.Undo, tx.whatIsLeft(steady))
+	} else if failure.Undo = tx.close(steady, stillPending); failure.Undo == nil && len(tx.kept) > 0 {
+		failure.Undo = fmt.Errorf("someone else changed %s meanwhile, and that was kept; `kubectl %s diff` shows what is left of the change, and `apply` takes it out",
+			strings.Join(tx.kept, ", "), e.Owner)
+	}
+	return failure
+}
+
+func (e *Engine) newJournal(plan *Plan) *journal {
+	j := &journal{Format: formatVersion, Transaction: e.state.Transaction + 1, Owner: e.Owner, Stages: plan.Stages, Records: map[string]record{}}
+	if e.Services != nil {
+		j.BootID = e.Services.BootID()
+	}
+	for _, stage := range plan.Stages {
+		for _, w := range stage.Writes {
+			j.Records[w.Target] = plan.records[w.Target]
+			if w.After.Exists && !isRemote(w.Target) {
+				j.Folders = append(j.Folders, e.Node.Files.MissingDirs(w.Target)...)
+			}
+		}
+	}
+	return j
+}
+
+func (tx *transaction) forward(ctx context.Context) error {
+	steady := context.WithoutCancel(ctx)
+	for i, stage := range tx.journal.Stages {
+		if ctx.Err() != nil {
+			return errInterrupted
+		}
+		tx.journal.Begun = i + 1
+		if err := save(steady, tx.Archive, journalName, tx.journal); err != nil {
+			return err
+		}
+		markActed := func() error {
+			if tx.journal.Acted > i {
+				return nil
+			}
+			tx.journal.Acted = i + 1
+			return save(steady, tx.Archive, journalName, tx.journal)
+		}
+		if err := tx.perform(steady, stage, tx.writeForward, markActed); err != nil {
+			return err
+		}
+		if err := tx.verify(ctx, stage.checks); ctx.Err() != nil && err != nil {
+			return errInterrupted
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errInterrupted = errors.New("interrupted")
+
+func (tx *transaction) writeForward(ctx context.Context, w Write) error {
+	err := tx.write(ctx, w)
+	if errors.Is(err, ErrConflict) {
+		// It was never written, so undo has no business with it.
+		stage := tx.journal.Stages[tx.journal.Begun-1]
+		stage.Writes = stage.Writes[:slices.Index(stage.Writes, w)]
+		return fmt.Errorf("%w; run this again", err)
+	}
+	if err != nil && !isRemote(w.Target) {
+		if now, readErr := tx.Node.Files.Read(w.Target); readErr == nil && now == w.Before {
+			return err
+		}
+	}
+	tx.touched = true
+	return err
+}
+
+// perform runs a stage up to its checks.
+func (tx *transaction) perform(ctx context.Context, stage *Stage, write func(context.Context, Write) error, beforeJob func() error) error {
+	tx.since = time.Now()
+	jobs := func(stops bool) error {
+		for _, action := range stage.Actions {
+			if (action.Job == host.Stop) != stops {
+				continue
+			}
+			if err := beforeJob(); err != nil {
+				return err
+			}
+			tx.Progress(fmt.Sprintf("%s %s", action.Job, action.Unit))
+			tx.touched = true
+			if err := tx.bounded(ctx, func(ctx context.Context) error { return tx.Services.Run(ctx, action.Job, action.Unit) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := jobs(true); err != nil {
+		return err
+	}
+	for _, w := range stage.Writes {
+		tx.Progress(fmt.Sprintf("%s %s (%s)", w.Verb(), w.Target, stage.Reason))
+		if err := write(ctx, w); err != nil {
+			return err
+		}
+	}
+	if stage.DaemonReload && tx.Services != nil {
+		tx.Progress("daemon-reload")
+		if err := tx.bounded(ctx, tx.Services.DaemonReload); err != nil {
+			return err
+		}
+	}
+	return jobs(false)
+}
+
+// Verb says what a write does: create, update or delete.
+func (w Write) Verb() string {
+	switch {
+	case !w.Before.Exists:
+		return "create"
+	case !w.After.Exists:
+		return "delete"
+	}
+	return "update"
+}
+
+func (tx *transaction) verify(ctx context.Context, list []Check) error {
+	for _, check := range list {
+		check, known := revive(check, tx.Checks)
+		if !known {
+			continue
+		}
+		tx.Progress("verify that " + check.String())
+		err := tx.bounded(ctx, func(ctx context.Context) error {
+			return Poll(ctx, func() error { return check.Verify(ctx, Probe{Node: tx.Node, Since: tx.since}) })
+		})
+		if err != nil {
+			return fmt.Errorf("expected that %s, but %w", check, err)
+		}
+	}
+	return nil
+}

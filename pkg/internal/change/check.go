@@ -1,0 +1,134 @@
+package change
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// Check looks at a running service. The engine repeats it until it passes,
+// returns a Fatal error, or --timeout runs out. An undo check is kept in the
+// journal as JSON, so its exported fields must say all that it needs.
+type Check interface {
+	// Kind names the type in the journal, so it never changes.
+	Kind() string
+	// String says what should be true: "docker.service is active".
+	String() string
+	Verify(context.Context, Probe) error
+}
+
+// Probe is what a check works with.
+type Probe struct {
+	Node *host.Node
+	// Since is when the stage's jobs began.
+	Since time.Time
+}
+
+type fatalError struct{ error }
+
+func (e fatalError) Unwrap() error { return e.error }
+
+// Fatal marks a check's failure as one that waiting will not mend.
+func Fatal(err error) error { return fatalError{err} }
+
+// UnitActive checks that a unit runs.
+type UnitActive struct {
+	Unit string `json:"unit"`
+}
+
+// Kind implements Check.
+func (UnitActive) Kind() string { return "unit-active" }
+
+func (c UnitActive) String() string { return c.Unit + " is active" }
+
+// Verify implements Check.
+func (c UnitActive) Verify(ctx context.Context, probe Probe) error {
+	state, err := probe.Node.Systemd.State(ctx, c.Unit)
+	if err != nil || state.Running() {
+		return err
+	}
+	err = fmt.Errorf("%s is %s", c.Unit, state)
+	if state.Active == "failed" || state.Active == "inactive" || state.Sub == "auto-restart" {
+		return Fatal(err)
+	}
+	return err
+}
+
+// Poll repeats try, quickly at first, until it succeeds, fails fatally or ctx
+// ends. It returns the last failure that was not caused by that end.
+func Poll(ctx context.Context, try func() error) error {
+	var last error
+	for pause := 2 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
+		err := try()
+		if _, fatal := errors.AsType[fatalError](err); err == nil || fatal {
+			return err
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return last
+		case <-time.After(pause):
+		}
+	}
+}
+
+// checks is a list of checks that survives in the journal.
+type checks []Check
+
+// storedCheck is a check as read from the journal. It stays one in a plugin
+// that does not know its kind, which then recovers without it.
+type storedCheck struct {
+	Type string          `json:"kind"`
+	Spec json.RawMessage `json:"spec"`
+}
+
+func (c storedCheck) Kind() string                      { return c.Type }
+func (c storedCheck) String() string                    { return c.Type }
+func (storedCheck) Verify(context.Context, Probe) error { return nil }
+
+func (list checks) MarshalJSON() ([]byte, error) {
+	stored := make([]storedCheck, len(list))
+	for i, check := range list {
+		spec, err := json.Marshal(check)
+		if err != nil {
+			return nil, err
+		}
+		stored[i] = storedCheck{check.Kind(), spec}
+		if unknown, ok := check.(storedCheck); ok {
+			stored[i] = unknown
+		}
+	}
+	return json.Marshal(stored)
+}
+
+func (list *checks) UnmarshalJSON(data []byte) error {
+	var stored []storedCheck
+	err := json.Unmarshal(data, &stored)
+	for _, check := range stored {
+		*list = append(*list, check)
+	}
+	return err
+}
+
+// revive turns a stored check into the known one of its kind.
+func revive(check Check, known []Check) (Check, bool) {
+	stored, ok := check.(storedCheck)
+	if !ok {
+		return check, true
+	}
+	for _, sample := range append(known, UnitActive{}) {
+		if sample.Kind() == stored.Type {
+			fresh := reflect.New(reflect.TypeOf(sample))
+			err := json.Unmarshal(stored.Spec, fresh.Interface())
+			return fresh.Elem().Interface().(Check), err == nil
+		}
+	}
+	return nil, false
+}

@@ -1,0 +1,123 @@
+package change
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// ledger records, by target, what each plugin has set and what was there before.
+type ledger map[string]record
+
+type record struct {
+	Claims []claim `json:"claims"`
+	// Original is the target before the first claim.
+	Original Document `json:"original"`
+	// Written is the digest of the target as we left it.
+	Written string `json:"written"`
+	// Versions remembers the bytes that went with earlier sets of claims, so that
+	// going back is exact. An edit by anyone else outdates them all.
+	Versions []version `json:"versions,omitempty"`
+}
+
+type claim struct {
+	Owner string `json:"owner"`
+	Part  string `json:"part,omitempty"`
+	// Format and Key are empty in a claim on the whole target.
+	Format  string `json:"format,omitempty"`
+	Key     string `json:"key,omitempty"`
+	Value   value  `json:"value"`
+	Earlier value  `json:"earlier"`
+}
+
+type value struct {
+	Present bool      `json:"present"`
+	Text    host.Text `json:"text,omitempty"`
+}
+
+type version struct {
+	Claims   string   `json:"claims"`
+	Document Document `json:"document"`
+}
+
+func present(text string) value { return value{true, host.Text(text)} }
+
+func (c claim) whole() bool { return c.Format == "" }
+
+func (c claim) sameKey(other claim) bool { return c.Format == other.Format && c.Key == other.Key }
+
+func (c claim) sameHolder(other claim) bool { return c.Owner == other.Owner && c.Part == other.Part }
+
+func (c claim) holder() string {
+	return strings.TrimSpace("kubectl " + c.Owner + " " + strings.Replace(c.Part, "/", " ", 1))
+}
+
+func (c claim) subject() string {
+	if c.whole() {
+		return "the file"
+	}
+	return strings.NewReplacer("/~=", " entry ", "/~^", " entry ", "~1", "/", "~0", "~").Replace(strings.TrimPrefix(c.Key, "/"))
+}
+
+// recall returns the bytes that the target had under its present claims.
+func (r *record) recall() (Document, bool) {
+	claims := r.claimsDigest()
+	for _, v := range r.Versions {
+		if v.Claims == claims {
+			return v.Document, true
+		}
+	}
+	return Document{}, false
+}
+
+// remember stores doc as the bytes that go with the present claims.
+func (r *record) remember(doc Document) {
+	claims := r.claimsDigest()
+	if slices.Contains(r.Versions, version{claims, doc}) {
+		return
+	}
+	r.Versions = slices.DeleteFunc(slices.Clone(r.Versions), func(v version) bool { return v.Claims == claims })
+	if len(r.Versions) > maxRevisions {
+		r.Versions = slices.Delete(r.Versions, 1, 2) // the first is what `remove` goes back to
+	}
+	r.Versions = append(r.Versions, version{claims, doc})
+}
+
+func (r *record) claimsDigest() string {
+	lines := make([]string, len(r.Claims))
+	for i, c := range r.Claims {
+		lines[i] = fmt.Sprintf("%q %q %t %q\n", c.Format, c.Key, c.Value.Present, c.Value.Text)
+	}
+	slices.Sort(lines)
+	return digest(strings.Join(slices.Compact(lines), ""))
+}
+
+func documentDigest(doc Document) string {
+	return digest(fmt.Sprintf("%t %o %q %s", doc.Exists, doc.Mode, doc.Link, doc.Data))
+}
+
+func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+
+// put stores a record; one without claims is dropped.
+func (l ledger) put(target string, r record) {
+	if len(r.Claims) == 0 {
+		delete(l, target)
+	} else {
+		l[target] = r
+	}
+}
+
+// straddle returns a record for a target that may be in the state of either
+// record, or between them. The next plan settles it, key by key.
+func straddle(old, next record) record {
+	merged := record{Original: next.Original, Claims: slices.Clone(next.Claims)}
+	for _, c := range old.Claims {
+		if !slices.ContainsFunc(next.Claims, func(n claim) bool { return n.sameKey(c) && n.sameHolder(c) }) {
+			merged.Claims = append(merged.Claims, c)
+		}
+	}
+	return merged
+}

@@ -1,0 +1,56 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxLogLines = 8
+	// journalDelay is how long journald may take to store what a dying service wrote.
+	journalDelay = time.Second
+)
+
+// logs returns the lines that best explain why the current stage failed.
+func (tx *transaction) logs(ctx context.Context) []string {
+	j := tx.journal
+	if tx.Services == nil || j.Begun == 0 || j.Acted < j.Begun || len(j.Stages[j.Begun-1].Actions) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*journalDelay)
+	defer cancel()
+	patience, cancel := context.WithTimeout(ctx, journalDelay)
+	defer cancel()
+	var lines []string
+	_ = Poll(patience, func() error {
+		lines = nil
+		for _, action := range j.Stages[j.Begun-1].Actions {
+			lines = append(lines, telling(tx.Services.Logs(ctx, action.Unit, tx.since))...)
+		}
+		if len(lines) == 0 {
+			return errors.New("nothing logged yet")
+		}
+		return nil
+	})
+	return lines
+}
+
+// telling drops routine lines and repeats, and keeps the last of the rest.
+func telling(lines []string) []string {
+	routine := []string{
+		"level=info", "level=warn", "level=debug", `"level":"info"`, `"level":"debug"`,
+		"Starting ", "Started ", "Stopping ", "Stopped ", "Reloading ", "Reloaded ", "Failed to start ", ": Failed with result",
+		": Deactivated successfully", ": Consumed ", ": Scheduled restart job", ": Start request repeated", "left-over process",
+		"This usually indicates unclean termination", "remains running after unit stopped",
+	}
+	var kept []string
+	for _, line := range lines {
+		if !slices.Contains(kept, line) && !slices.ContainsFunc(routine, func(mark string) bool { return strings.Contains(line, mark) }) {
+			kept = append(kept, line)
+		}
+	}
+	return kept[max(len(kept)-maxLogLines, 0):]
+}

@@ -1,0 +1,238 @@
+package change
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// wish is an edit with the part of the settings that it comes from.
+type wish struct {
+	Edit
+	part string
+}
+
+// reconciler brings one target from its recorded claims to the wanted ones.
+type reconciler struct {
+	owner   string
+	formats map[string]format.Format
+	// careful refuses to overwrite an edit by hand, where otherwise it is drift to mend.
+	careful bool
+
+	target string
+	doc    Document
+	record record
+	notes  []lint.Finding
+}
+
+// run releases the owner's claims in the covered parts that are no longer
+// wished, and takes the wished ones.
+func (r *reconciler) run(covers func(part string) bool, wishes []wish) error {
+	found, untouched := r.doc, documentDigest(r.doc) == r.record.Written
+	if len(r.record.Claims) == 0 {
+		r.record, untouched = record{Original: found}, true
+	}
+	earlier := r.record
+	r.record.Claims = slices.Clone(r.record.Claims)
+
+	// Taking first lets a part inherit a key that another gives up in the same run.
+	var stale []claim
+	for _, c := range r.record.Claims {
+		wished := slices.ContainsFunc(wishes, func(w wish) bool { n := r.claimFor(w); return n.sameKey(c) && n.sameHolder(c) })
+		if c.Owner == r.owner && covers(c.Part) && !wished {
+			stale = append(stale, c)
+		}
+	}
+	for _, w := range wishes {
+		if err := r.take(w); err != nil {
+			return r.locate(err)
+		}
+	}
+	for _, c := range slices.Backward(stale) {
+		if err := r.release(c); err != nil {
+			return r.locate(err)
+		}
+	}
+	if err := r.refuseDisputes(); err != nil {
+		return err
+	}
+
+	if !untouched && documentDigest(r.doc) != earlier.Written {
+		earlier.Versions = nil
+	}
+	if r.holds(found, earlier.Claims) && (untouched || earlier.Versions == nil) {
+		earlier.remember(found)
+	}
+	r.record.Versions = earlier.Versions
+	if doc, ok := r.record.recall(); ok && r.holds(doc, r.record.Claims) {
+		r.doc = doc
+	}
+	if r.doc.Exists && slices.ContainsFunc(wishes, func(w wish) bool { return w.private }) {
+		r.doc.Mode &^= 0o077
+	}
+	r.record.Written = documentDigest(r.doc)
+	return nil
+}
+
+func (r *reconciler) claimFor(w wish) claim {
+	c := claim{Owner: r.owner, Part: w.part, Key: w.key, Value: w.value}
+	if w.format != nil {
+		c.Format = w.format.Name()
+	}
+	return c
+}
+
+func (r *reconciler) take(w wish) error {
+	c := r.claimFor(w)
+	now, err := r.get(r.doc, c)
+	if err != nil {
+		return err
+	}
+	c.Earlier = now
+	if i := slices.IndexFunc(r.record.Claims, c.sameKey); i >= 0 {
+		held := r.record.Claims[i]
+		if r.careful && r.doc.Exists && now != held.Value && now != c.Value {
+			return r.handEdit(held)
+		}
+		c.Earlier = held.Earlier
+	}
+	if i := slices.IndexFunc(r.record.Claims, func(held claim) bool { return held.sameKey(c) && held.sameHolder(c) }); i >= 0 {
+		r.record.Claims[i] = c
+	} else {
+		r.record.Claims = append(r.record.Claims, c)
+	}
+	switch {
+	case now == c.Value:
+	case w.link:
+		r.doc = Document{Exists: true, Link: string(c.Value.Text)}
+	case c.whole():
+		r.doc = r.doc.WithData(string(c.Value.Text))
+	default:
+		return r.put(c, c.Value)
+	}
+	return nil
+}
+
+func (r *reconciler) release(c claim) error {
+	r.record.Claims = slices.DeleteFunc(r.record.Claims, func(held claim) bool { return held == c })
+	if slices.ContainsFunc(r.record.Claims, c.sameKey) {
+		return nil // someone else still wants it
+	}
+	now, err := r.get(r.doc, c)
+	switch {
+	case err != nil:
+		return err
+	case now == c.Earlier:
+	case c.whole():
+		if r.careful && r.doc.Exists && now != c.Value {
+			return r.handEdit(c)
+		}
+		return r.restoreWhole()
+	case now == c.Value:
+		return r.put(c, c.Earlier)
+	case r.doc.Exists:
+		r.notes = append(r.notes, lint.Finding{
+			Rule: "edited-by-hand", Severity: lint.Warning, File: r.target,
+			Message: c.subject() + " was edited by hand since it was set, and keeps that value",
+		})
+	}
+	return nil
+}
+
+// restoreWhole puts back the original, with the keys that others have set since.
+func (r *reconciler) restoreWhole() error {
+	r.doc = r.record.Original
+	for i, c := range r.record.Claims {
+		earlier, err := r.get(r.doc, c)
+		if err != nil {
+			return err
+		}
+		r.record.Claims[i].Earlier = earlier
+		if err := r.put(c, c.Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refuseDisputes fails where two holders want different things of one key.
+func (r *reconciler) refuseDisputes() error {
+	for i, a := range r.record.Claims {
+		for _, b := range r.record.Claims[:i] {
+			if a.sameKey(b) && a.Value != b.Value {
+				return fmt.Errorf("%s: `%s` and `%s` want %s to be different; change or remove one of them first", r.target, b.holder(), a.holder(), a.subject())
+			}
+		}
+	}
+	return nil
+}
+
+// holds reports whether doc has every claimed value.
+func (r *reconciler) holds(doc Document, claims []claim) bool {
+	for _, c := range claims {
+		if r.formats[c.Format] == nil && !c.whole() {
+			continue // another plugin's format
+		}
+		if now, err := r.get(doc, c); err != nil || now != c.Value {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *reconciler) get(doc Document, c claim) (value, error) {
+	if c.whole() {
+		return value{doc.Exists, doc.Data + host.Text(doc.Link)}, nil
+	}
+	f, err := r.format(c)
+	if err != nil {
+		return value{}, err
+	}
+	if doc.Link != "" {
+		return value{}, fmt.Errorf("it is a link to %s; replace it with a copy of that file", doc.Link)
+	}
+	text, found, err := f.Get(string(doc.Data), c.Key)
+	return value{found, host.Text(text)}, err
+}
+
+func (r *reconciler) put(c claim, v value) error {
+	f, err := r.format(c)
+	if err != nil {
+		return err
+	}
+	var data string
+	if v.Present {
+		data, err = f.Set(string(r.doc.Data), c.Key, string(v.Text))
+	} else {
+		data, err = f.Delete(string(r.doc.Data), c.Key)
+	}
+	if err != nil {
+		return err
+	}
+	if r.doc = r.doc.WithData(data); !r.record.Original.Exists && f.Empty(data) {
+		r.doc = Document{}
+	}
+	return nil
+}
+
+func (r *reconciler) format(c claim) (format.Format, error) {
+	if f := r.formats[c.Format]; f != nil {
+		return f, nil
+	}
+	return nil, fmt.Errorf("`%s` has set %s in it; remove that first", c.holder(), c.subject())
+}
+
+func (r *reconciler) handEdit(c claim) error {
+	return fmt.Errorf("%s was edited by hand since it was set; `kubectl %s apply` discards that edit, and `remove --keep-files` lets go of it", c.subject(), r.owner)
+}
+
+func (r *reconciler) locate(err error) error {
+	if syntax, ok := errors.AsType[*format.SyntaxError](err); ok {
+		return syntax.In(r.target)
+	}
+	return fmt.Errorf("%s: %w", r.target, err)
+}

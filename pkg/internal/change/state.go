@@ -1,0 +1,101 @@
+package change
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+const (
+	// formatVersion is the layout of the state and the journal. Raising it takes a migration.
+	formatVersion = 1
+	maxRevisions  = 20
+
+	stateName   = "state.json"
+	journalName = "journal.json"
+)
+
+// state is all that the plugins remember. It is one document so that a commit is one atomic write.
+type state struct {
+	Format int `json:"format"`
+	// Transaction counts commits; it tells a finished journal from an interrupted one.
+	Transaction int    `json:"transaction"`
+	Ledger      ledger `json:"ledger"`
+	// Folders are those that we created, to be removed once empty.
+	Folders []string              `json:"folders,omitempty"`
+	Pending []Pending             `json:"pending,omitempty"`
+	History map[string][]Revision `json:"history"`
+}
+
+// Intent is what a plugin has been asked to keep true.
+type Intent struct {
+	// Settings is a settings file; empty when the plugin manages nothing.
+	Settings string `json:"settings,omitempty"`
+	// Main says that MainPart is managed, which it can be with no value stated.
+	Main bool `json:"main,omitempty"`
+}
+
+// Removed reports whether nothing is managed.
+func (i Intent) Removed() bool { return i.Settings == "" }
+
+// Revision is one entry of a plugin's history.
+type Revision struct {
+	Number  int       `json:"revision"`
+	Time    time.Time `json:"time"`
+	Cause   string    `json:"cause"`
+	Targets []string  `json:"targets"`
+	Intent  Intent    `json:"intent"`
+}
+
+// Pending is a restart that was put off.
+type Pending struct {
+	Owner  string `json:"owner"`
+	Unit   string `json:"unit"`
+	Reason string `json:"reason"`
+	// Invocation is the run of the unit that lacks the change.
+	Invocation string `json:"invocation"`
+	// Loaded holds the changed files as that run saw them.
+	Loaded map[string]Document `json:"loaded"`
+}
+
+// journal is a transaction under way: enough for any plugin to undo it.
+type journal struct {
+	Format      int      `json:"format"`
+	Transaction int      `json:"transaction"`
+	Owner       string   `json:"owner"`
+	BootID      string   `json:"bootID,omitempty"`
+	Stages      []*Stage `json:"stages"`
+	// Begun counts the stages that may have written, and Acted those that may have run a job.
+	Begun   int               `json:"begun"`
+	Acted   int               `json:"acted"`
+	Folders []string          `json:"folders,omitempty"`
+	Records map[string]record `json:"records"`
+}
+
+// load decodes a stored document, and reports whether there is one.
+func load(ctx context.Context, archive Archive, name string, into any) (bool, error) {
+	data, err := archive.Load(ctx, name)
+	if data == nil {
+		return false, err
+	}
+	var header struct{ Format int }
+	if err = json.Unmarshal(data, &header); err == nil && header.Format > formatVersion {
+		return false, fmt.Errorf("%s/%s has format %d, and this release reads up to %d: upgrade the plugin", archive, name, header.Format, formatVersion)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if err != nil {
+		return false, fmt.Errorf("%s/%s is damaged (%w): restore it from a backup, or move it away to start afresh", archive, name, err)
+	}
+	return true, nil
+}
+
+func save(ctx context.Context, archive Archive, name string, doc any) error {
+	data, err := json.MarshalIndent(doc, "", " ")
+	if err != nil {
+		return err
+	}
+	return archive.Save(ctx, name, append(data, '\n'))
+}

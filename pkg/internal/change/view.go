@@ -1,0 +1,51 @@
+package change
+
+import (
+	"io/fs"
+	"maps"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// Document is the state of a target.
+type Document = host.File
+
+// View shows the node as it is, or as it would be at some point of a plan.
+type View struct {
+	files   fs.FS
+	read    func(target string) (Document, error)
+	planned map[string]Document
+}
+
+// Read returns a target's state; one that is absent is no error.
+func (v View) Read(target string) (Document, error) {
+	if doc, ok := v.planned[target]; ok {
+		return doc, nil
+	}
+	return v.read(target)
+}
+
+// FS returns the view's file tree.
+func (v View) FS() fs.FS { return host.Overlay(v.files, v.planned) }
+
+// With returns the view with some targets in another state.
+func (v View) With(docs map[string]Document) View {
+	planned := make(map[string]Document, len(v.planned)+len(docs))
+	maps.Copy(planned, v.planned)
+	maps.Copy(planned, docs)
+	v.planned = planned
+	return v
+}
+
+// Differs reports whether any of the targets has another state in other.
+func (v View) Differs(other View, targets ...string) bool {
+	for _, target := range targets {
+		// A target that cannot be read is one that no plan touches, so it is the same in both.
+		here, _ := v.Read(target)
+		there, _ := other.Read(target)
+		if here != there {
+			return true
+		}
+	}
+	return false
+}

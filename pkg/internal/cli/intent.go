@@ -1,0 +1,252 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+)
+
+const unsetFlag = "unset"
+
+// givenOption is a settings flag as typed. It is parsed later, against the
+// stored settings, and never by pflag, whose errors would print a password.
+type givenOption struct{ name, value string }
+
+type recordingFlag struct {
+	name, kind string
+	into       *[]givenOption
+}
+
+func (f recordingFlag) String() string { return "" }
+func (f recordingFlag) Type() string   { return f.kind }
+func (f recordingFlag) Set(value string) error {
+	*f.into = append(*f.into, givenOption{f.name, value})
+	return nil
+}
+
+type restartFlag change.RestartPolicy
+
+func (f *restartFlag) String() string { return string(*f) }
+func (f *restartFlag) Type() string   { return "string" }
+func (f *restartFlag) Set(value string) error {
+	return settings.OneOf((*change.RestartPolicy)(f), []byte(value), change.RestartSafe, change.RestartForce, change.RestartNever)
+}
+
+func (in *invocation[S]) options(entry string) []settings.Option[S] {
+	switch {
+	case in.verb.own != nil:
+		return in.verb.own.Options
+	case in.noun != nil:
+		return in.noun.Options(entry)
+	}
+	return in.Options
+}
+
+func (in *invocation[S]) addSettingsFlags(flags *pflag.FlagSet) {
+	for _, option := range in.options("") {
+		if option.Switch {
+			flags.VarPF(recordingFlag{option.Name, "bool", &in.given}, option.Name, "", option.Usage).NoOptDefVal = "true"
+		} else {
+			flags.Var(recordingFlag{option.Name, "string", &in.given}, option.Name, option.Usage)
+		}
+	}
+	flags.Var(recordingFlag{unsetFlag, "string", &in.given}, unsetFlag,
+		"drop a setting, or one entry of it, by `NAME[=ENTRY]`, and restore what was there before (repeatable)")
+	if !in.namesEntries() {
+		flags.StringVarP(&in.file, "filename", "f", "", "take all settings from `FILE` (- for standard input) instead of the stored ones")
+	}
+}
+
+// readFile takes in -f. It comes before the lock, as a pipe may keep it waiting.
+func (in *invocation[S]) readFile(ctx context.Context) ([]byte, error) {
+	if in.file == "" {
+		return nil, nil
+	}
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		source, err := io.NopCloser(in.streams.In), error(nil)
+		if in.file != "-" {
+			source, err = os.Open(in.file)
+		}
+		if err == nil {
+			defer source.Close()
+			data, err = host.ReadAtMost(source, host.MaxFileSize)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("-f %s: %w", in.file, err)
+		}
+		return data, nil
+	case <-ctx.Done():
+		return nil, errors.New("interrupted")
+	}
+}
+
+// wantGiven makes the run's settings those of the file, or else the stored ones, with the flags on top.
+func (in *invocation[S]) wantGiven(file []byte) (err error) {
+	s, intent := in.run.Settings, in.run.Request.Intent
+	if in.file != "" {
+		name := in.file
+		if name == "-" {
+			name = "standard input"
+		}
+		if s, err = settings.Decode[S](name, file, in.Kind, intent.Settings); err != nil {
+			return err
+		}
+	}
+	if in.namesEntries() {
+		for _, name := range in.names {
+			name = in.entryName(name)
+			if err := in.noun.Add(s, name, in.command); err != nil {
+				return err
+			}
+			if err := in.setOptions(s, name); err != nil {
+				return err
+			}
+			in.cover(name)
+		}
+		return in.want(s, intent.Main)
+	}
+	if err := in.setOptions(s, ""); err != nil {
+		return err
+	}
+	return in.want(s, intent.Main || !in.hasOnlyEntries(s))
+}
+
+func (in *invocation[S]) cover(entry string) {
+	in.run.Request.Parts = append(in.run.Request.Parts, Part(in.noun.Name, entry))
+	if in.noun.Shared != "" {
+		in.run.Request.Parts = append(in.run.Request.Parts, in.noun.Shared)
+	}
+}
+
+func (in *invocation[S]) entryName(typed string) string {
+	if in.noun.Canonical == nil {
+		return typed
+	}
+	return in.noun.Canonical(typed)
+}
+
+func (in *invocation[S]) setOptions(s *S, entry string) error {
+	options := in.options(entry)
+	var faults []error
+	find := func(name string) int {
+		return slices.IndexFunc(options, func(o settings.Option[S]) bool { return o.Name == name })
+	}
+	// Dropping comes first, so that `--unset X --X new` replaces a list in either order.
+	for _, given := range in.given {
+		if given.name != unsetFlag {
+			continue
+		}
+		name, entry, hasEntry := strings.Cut(given.value, "=")
+		switch i := find(strings.TrimLeft(name, "-")); {
+		case i < 0:
+			var names []string
+			for _, o := range options {
+				names = append(names, o.Name)
+			}
+			faults = append(faults, fmt.Errorf("--unset: %q is not one of %s", name, strings.Join(names, ", ")))
+		case hasEntry && entry == "":
+			faults = append(faults, fmt.Errorf("--unset %s=: name the entry, or leave out the = to drop them all", name))
+		default:
+			if err := options[i].Unset(s, entry); err != nil {
+				faults = append(faults, fmt.Errorf("--unset %s: %w", name, err))
+			}
+		}
+	}
+	for _, given := range in.given {
+		if i := find(given.name); i >= 0 {
+			if err := options[i].Set(s, given.value); err != nil {
+				faults = append(faults, fmt.Errorf("--%s: %w", given.name, err))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// hasOnlyEntries reports whether settings name entries and state nothing else.
+// A bare verb then covers those entries, and leaves the main part alone.
+func (in *invocation[S]) hasOnlyEntries(s *S) bool {
+	whole, _ := settings.Encode(s, in.Kind) // want reports a failure
+	rest, err := in.decodeStored(change.Intent{Settings: whole})
+	if err != nil {
+		return false
+	}
+	entries := 0
+	for _, noun := range in.Nouns {
+		if noun.Archive == nil {
+			for _, name := range noun.Names(rest) {
+				noun.Drop(rest, name)
+				entries++
+			}
+		}
+	}
+	return entries > 0 && in.isEmpty(rest)
+}
+
+func (in *invocation[S]) isEmpty(s *S) bool {
+	text, _ := settings.Encode(s, in.Kind)
+	return strings.Count(text, "\n") == 1
+}
+
+func (in *invocation[S]) want(s *S, main bool) error {
+	in.run.Settings, in.run.Request.Intent = s, change.Intent{}
+	if !main && in.isEmpty(s) {
+		return nil
+	}
+	text, err := settings.Encode(s, in.Kind)
+	in.run.Request.Intent = change.Intent{Settings: text, Main: main}
+	return err
+}
+
+// wantRemoved drops the named entries, or everything.
+func (in *invocation[S]) wantRemoved() error {
+	if !in.namesEntries() {
+		return in.want(new(S), false)
+	}
+	s := in.run.Settings
+	for _, name := range in.names {
+		name = in.entryName(name)
+		in.noun.Drop(s, name)
+		in.cover(name)
+	}
+	return in.want(s, in.run.Request.Intent.Main)
+}
+
+// wantRevision takes the settings of the revision named, or of the one before.
+func (in *invocation[S]) wantRevision() (err error) {
+	history := in.engine.History()
+	if len(history) == 0 {
+		return fmt.Errorf("there is nothing to roll back: kubectl %s has changed nothing here", in.Name)
+	}
+	number := in.engine.Current().Number - 1
+	if len(in.names) > 0 {
+		if number, err = strconv.Atoi(in.names[0]); err != nil {
+			return fmt.Errorf("%q is not a revision number; `kubectl %s history` lists them", in.names[0], in.Name)
+		}
+	}
+	var revision change.Revision
+	if i := slices.IndexFunc(history, func(r change.Revision) bool { return r.Number == number }); i >= 0 {
+		revision = history[i]
+	} else if number != 0 {
+		return fmt.Errorf("there is no revision %d: history has %d to %d, and 0 is the node before the first", number, history[0].Number, in.engine.Current().Number)
+	}
+	in.run.Request.Intent, in.run.Request.Cause = revision.Intent, fmt.Sprintf("rollback to %d", number)
+	in.run.Settings, err = in.decodeStored(revision.Intent)
+	return err
+}

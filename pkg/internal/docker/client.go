@@ -1,0 +1,140 @@
+// Package docker talks to dockerd, and reads its configuration as it does.
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// DefaultSocket is where dockerd listens unless told otherwise.
+const DefaultSocket = "/var/run/docker.sock"
+
+// ErrNotFound means that dockerd has no such object.
+var ErrNotFound = errors.New("not found")
+
+// Client calls the Engine API at a Unix socket. Its paths carry no version, so every dockerd answers them.
+type Client struct{ Socket string }
+
+// Get decodes the answer to a request, such as "/containers/NAME/json".
+func (c Client) Get(ctx context.Context, path string, into any) error {
+	body, err := c.open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(into); err != nil {
+		return fmt.Errorf("read dockerd's answer to %s: %w", path, err)
+	}
+	return nil
+}
+
+func (c Client) open(ctx context.Context, path string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://docker"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", c.Socket)
+	}}
+	response, err := transport.RoundTrip(request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("dockerd does not answer at %s within --timeout", c.Socket)
+	} else if err != nil {
+		return nil, fmt.Errorf("dockerd does not answer: %w", err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return nil, fmt.Errorf("%s: %w", path, ErrNotFound)
+	}
+	message, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))
+	return nil, fmt.Errorf("dockerd answers %s with %s: %s", path, response.Status, strings.TrimSpace(string(message)))
+}
+
+// Info is what a running dockerd says of itself.
+type Info struct {
+	ServerVersion      string
+	ContainersRunning  int
+	ContainersPaused   int
+	LiveRestoreEnabled bool
+	Debug              bool
+	Driver             string
+	CgroupDriver       string
+	LoggingDriver      string
+	DefaultRuntime     string
+	DockerRootDir      string
+	Labels             []string
+	RegistryConfig     struct {
+		Mirrors               []string
+		InsecureRegistryCIDRs []string
+		IndexConfigs          map[string]struct{ Secure bool }
+	}
+	Swarm struct{ LocalNodeState string }
+}
+
+// InSwarm reports whether the node belongs to a swarm, which rules out live-restore.
+func (i Info) InSwarm() bool {
+	return i.Swarm.LocalNodeState != "" && i.Swarm.LocalNodeState != "inactive"
+}
+
+// Info asks dockerd about itself.
+func (c Client) Info(ctx context.Context) (info Info, err error) {
+	err = c.Get(ctx, "/info", &info)
+	return info, err
+}
+
+// Container is one that runs.
+type Container struct {
+	ID    string
+	Names []string
+}
+
+// Name returns the container's own name, as opposed to its links.
+func (c Container) Name() string {
+	for _, name := range c.Names {
+		if strings.Count(name, "/") == 1 {
+			return name[1:]
+		}
+	}
+	return c.ID
+}
+
+// Containers lists those that run, paused ones included.
+func (c Client) Containers(ctx context.Context) (containers []Container, err error) {
+	err = c.Get(ctx, "/containers/json", &containers)
+	return containers, err
+}
+
+// Bridge is the default network.
+type Bridge struct {
+	Options map[string]string
+	IPAM    struct {
+		Config []struct{ Subnet, Gateway string }
+	}
+}
+
+// MTU returns the bridge's MTU, as text.
+func (b Bridge) MTU() string { return b.Options["com.docker.network.driver.mtu"] }
+
+// Bridge describes the default network; it is empty where dockerd has none.
+func (c Client) Bridge(ctx context.Context) (bridge Bridge, err error) {
+	if err = c.Get(ctx, "/networks/bridge", &bridge); errors.Is(err, ErrNotFound) {
+		err = nil
+	}
+	return bridge, err
+}
+
+// AwaitReload returns once dockerd has announced a successful reload at or after since, in Unix nanoseconds.
+func (c Client) AwaitReload(ctx context.Context, since int64) error {
+	query := url.Values{"since": {fmt.Sprintf("%d.%09d", since/1e9, since%1e9)}, "filters": {`{"type":["daemon"],"event":["reload"]}`}}
+	return c.Get(ctx, "/events?"+query.Encode(), new(json.RawMessage))
+}

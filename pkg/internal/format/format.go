@@ -1,0 +1,48 @@
+// Package format edits configuration files by key, leaving every other byte alone.
+package format
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Format reads and changes single keys of one kind of document. The empty
+// string is a document with no keys, and stands for a file that is absent.
+type Format interface {
+	// Name is stored in the ledger, so it never changes.
+	Name() string
+	// Get returns a key's value in the form that Set takes, so that equal values compare equal.
+	Get(doc, key string) (value string, found bool, err error)
+	Set(doc, key, value string) (string, error)
+	// Delete also drops the containers that it leaves empty. A missing key is no error.
+	Delete(doc, key string) (string, error)
+	// Empty reports whether a file with this content says nothing.
+	Empty(doc string) bool
+}
+
+// SyntaxError is a fault at a known line of a document.
+type SyntaxError struct {
+	Line    int
+	Problem string
+}
+
+func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Problem) }
+
+// BOM is the byte order mark that Windows editors put first.
+const BOM = "\ufeff"
+
+// Newline returns the line ending that a document uses.
+func Newline(doc string) string {
+	if strings.Contains(doc, "\r\n") {
+		return "\r\n"
+	}
+	return "\n"
+}
+
+// LineAt returns the number of the line that holds a byte offset.
+func LineAt(doc string, offset int) int { return 1 + strings.Count(doc[:min(offset, len(doc))], "\n") }
+
+// In words the error for the file that the document came from.
+func (e *SyntaxError) In(file string) error {
+	return fmt.Errorf("%s:%d: %s; correct the file and run this again", file, e.Line, e.Problem)
+}

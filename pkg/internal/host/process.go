@@ -1,0 +1,53 @@
+package host
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// Process is a running program of this machine.
+type Process int
+
+// Processes lists the running programs.
+func Processes() ([]Process, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, err
+	}
+	var all []Process
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			all = append(all, Process(pid))
+		}
+	}
+	return all, nil
+}
+
+// Args returns the command line; nothing once the process has ended.
+func (p Process) Args() []string { return p.fields("cmdline", "\x00") }
+
+// Environ returns the NAME=VALUE pairs that the process started with.
+func (p Process) Environ() []string { return p.fields("environ", "\x00") }
+
+// Service returns the system service that the process belongs to, if any.
+func (p Process) Service() string {
+	for _, line := range p.fields("cgroup", "\n") {
+		if strings.HasPrefix(line, "0::") || strings.Contains(line, ":name=systemd:") {
+			if name := path.Base(line); strings.HasSuffix(name, ".service") && !strings.Contains(line, "/user.slice/") {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+func (p Process) fields(file, separator string) []string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p, file))
+	if len(data) == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(string(data), separator), separator)
+}

@@ -1,0 +1,194 @@
+package host
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+)
+
+// Systemd talks to the running service manager. It connects on first use.
+type Systemd struct {
+	once sync.Once
+	conn *dbus.Conn
+	err  error
+}
+
+// Job is something that systemd can do to a unit.
+type Job string
+
+// The jobs, named as systemctl names them.
+const (
+	Start   Job = "start"
+	Stop    Job = "stop"
+	Reload  Job = "reload"
+	Restart Job = "restart"
+)
+
+// UnitState is what systemd knows of a unit now.
+type UnitState struct {
+	Load, Active, Sub string
+	// Invocation changes with every start.
+	Invocation string
+	// Stale means that the unit's files changed since the last daemon-reload.
+	Stale bool
+	// Dependants are stopped and restarted together with the unit.
+	Dependants []string
+}
+
+// Running reports whether the unit is up.
+func (s UnitState) Running() bool { return s.Active == "active" || s.Active == "reloading" }
+
+func (s UnitState) String() string { return s.Active + " (" + s.Sub + ")" }
+
+// Booted returns an error unless systemd is this machine's init.
+func (*Systemd) Booted() error {
+	if _, err := os.Stat("/run/systemd/system"); err != nil {
+		return errors.New("systemd is not running on this machine: run this on the host itself, or give --root DIR to change files only")
+	}
+	return nil
+}
+
+func (s *Systemd) connect() (*dbus.Conn, error) {
+	s.once.Do(func() {
+		if s.err = s.Booted(); s.err != nil {
+			return
+		}
+		// The connection ends with its context, and must outlive Ctrl-C for the undo.
+		if s.conn, s.err = dbus.NewWithContext(context.Background()); s.err != nil {
+			s.err = fmt.Errorf("connect to systemd over D-Bus: %w", s.err)
+		}
+	})
+	return s.conn, s.err
+}
+
+func (s *Systemd) close() {
+	if s.conn != nil {
+		s.conn.Close()
+	}
+}
+
+// State reads a unit's state. A unit that does not exist is inactive, with Load "not-found".
+func (s *Systemd) State(ctx context.Context, unit string) (UnitState, error) {
+	conn, err := s.connect()
+	if err != nil {
+		return UnitState{}, err
+	}
+	properties, err := conn.GetUnitPropertiesContext(ctx, unit)
+	if err != nil {
+		return UnitState{}, fmt.Errorf("ask systemd about %s: %w", unit, err)
+	}
+	var state UnitState
+	state.Load, _ = properties["LoadState"].(string)
+	state.Active, _ = properties["ActiveState"].(string)
+	state.Sub, _ = properties["SubState"].(string)
+	state.Stale, _ = properties["NeedDaemonReload"].(bool)
+	invocation, _ := properties["InvocationID"].([]byte)
+	state.Invocation = hex.EncodeToString(invocation)
+	for _, relation := range []string{"RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf"} {
+		units, _ := properties[relation].([]string)
+		state.Dependants = append(state.Dependants, units...)
+	}
+	return state, nil
+}
+
+// MainPID returns the main process of a service, or 0.
+func (s *Systemd) MainPID(ctx context.Context, service string) (int, error) {
+	conn, err := s.connect()
+	if err != nil {
+		return 0, err
+	}
+	property, err := conn.GetServicePropertyContext(ctx, service, "MainPID")
+	if err != nil {
+		return 0, fmt.Errorf("ask systemd about %s: %w", service, err)
+	}
+	pid, _ := property.Value.Value().(uint32)
+	return int(pid), nil
+}
+
+// DaemonReload makes systemd read the unit files again.
+func (s *Systemd) DaemonReload(ctx context.Context) error {
+	conn, err := s.connect()
+	if err != nil {
+		return err
+	}
+	if err := conn.ReloadContext(ctx); err != nil {
+		return fmt.Errorf("systemd daemon-reload: %w", err)
+	}
+	return nil
+}
+
+// Run queues a job and waits for its end.
+func (s *Systemd) Run(ctx context.Context, job Job, unit string) error {
+	conn, err := s.connect()
+	if err != nil {
+		return err
+	}
+	queue := conn.StopUnitContext
+	switch job {
+	case Start:
+		queue = conn.StartUnitContext
+	case Restart:
+		queue = conn.RestartUnitContext
+	case Reload:
+		queue = conn.ReloadUnitContext
+	}
+	if job == Start || job == Restart {
+		// Good starts count towards the start limit too, and hitting it fails the
+		// unit's socket as well. The calls fail only for a unit that is not loaded.
+		_ = conn.ResetFailedUnitContext(ctx, unit)
+		if name, isService := strings.CutSuffix(unit, ".service"); isService {
+			_ = conn.ResetFailedUnitContext(ctx, name+".socket")
+		}
+	}
+	done := make(chan string, 1)
+	if _, err := queue(ctx, unit, "replace", done); err != nil {
+		return fmt.Errorf("%s %s: %w", job, unit, err)
+	}
+	select {
+	case result := <-done:
+		if result != "done" {
+			return fmt.Errorf("%s %s: systemd's job ended as %q", job, unit, result)
+		}
+	case <-ctx.Done():
+		return fmt.Errorf("%s %s: not finished within --timeout", job, unit)
+	}
+	if job == Stop {
+		_ = conn.ResetFailedUnitContext(ctx, unit) // or a unit that ended badly stays listed after its file is gone
+	}
+	return nil
+}
+
+// Busy reports whether one of the units has a job queued or running.
+func (s *Systemd) Busy(ctx context.Context, units []string) (bool, error) {
+	conn, err := s.connect()
+	if err != nil {
+		return false, err
+	}
+	jobs, err := conn.ListJobsContext(ctx)
+	if err != nil {
+		return false, fmt.Errorf("list systemd's jobs: %w", err)
+	}
+	return slices.ContainsFunc(jobs, func(job dbus.JobStatus) bool { return slices.Contains(units, job.Unit) }), nil
+}
+
+// Logs returns what a unit has logged since a moment; nothing if the journal cannot be read.
+func (*Systemd) Logs(ctx context.Context, unit string, since time.Time) []string {
+	out, _ := exec.CommandContext(ctx, "journalctl", "--quiet", "--no-pager", "--output=cat", "--lines=300",
+		"--unit="+unit, fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)).Output()
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+}
+
+// BootID changes with every boot of this machine.
+func (*Systemd) BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}

@@ -1,0 +1,145 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+)
+
+// Write puts a path into the given state, atomically and durably. A file that
+// it replaces keeps its owner.
+func (f *Files) Write(name string, file File) error {
+	_, err := at(f, "write", name, !linksAreContent(name), func(rel string) (struct{}, error) {
+		if file.Exists {
+			return struct{}{}, f.replace(rel, file)
+		}
+		return struct{}{}, f.remove(rel)
+	})
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("%w: free some space on that disk", err)
+	case errors.Is(err, syscall.EROFS):
+		return fmt.Errorf("%w: remount it read-write", err)
+	case errors.Is(err, syscall.EBUSY):
+		return fmt.Errorf("%w: it is a mount point, so change the file that is mounted there", err)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w: run as its owner, and look for an immutable flag with lsattr", err)
+	}
+	return err
+}
+
+// tempName starts with a dot, which systemd and the kubelet ignore. It is
+// fixed, so that what a killed run left behind can be found.
+func tempName(rel string) string { return path.Join(path.Dir(rel), "."+path.Base(rel)+".nodeprep-tmp") }
+
+func (f *Files) replace(rel string, file File) error {
+	if err := f.makeDirs(path.Dir(rel), 0o755); err != nil {
+		return err
+	}
+	temp := tempName(rel)
+	_ = f.root.Remove(temp)
+	var err error
+	if file.Link != "" {
+		err = f.root.Symlink(file.Link, temp)
+	} else {
+		err = f.create(temp, file, rel)
+	}
+	if err == nil {
+		err = f.root.Rename(temp, rel)
+	}
+	if err != nil {
+		_ = f.root.Remove(temp)
+		return err
+	}
+	return f.syncDir(path.Dir(rel))
+}
+
+func (f *Files) create(rel string, file File, ownerFrom string) error {
+	out, err := f.root.OpenFile(rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	if _, err := out.WriteString(string(file.Data)); err != nil {
+		return err
+	}
+	if old, err := f.root.Lstat(ownerFrom); err == nil {
+		owner := old.Sys().(*syscall.Stat_t)
+		// Only root may give a file away; anyone else works on a copy that is theirs.
+		if err := out.Chown(int(owner.Uid), int(owner.Gid)); err != nil && os.Geteuid() == 0 {
+			return err
+		}
+	}
+	if err := out.Chmod(file.Mode); err != nil {
+		return err
+	}
+	return out.Sync()
+}
+
+func (f *Files) remove(rel string) error {
+	if err := f.root.Remove(rel); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return f.syncDir(path.Dir(rel))
+}
+
+// MakeDir creates a folder with exactly this mode, whatever the umask, unless it exists.
+func (f *Files) MakeDir(name string, mode fs.FileMode) error {
+	_, err := at(f, "create", name, true, func(rel string) (struct{}, error) { return struct{}{}, f.makeDirs(rel, mode) })
+	return err
+}
+
+func (f *Files) makeDirs(rel string, mode fs.FileMode) error {
+	if _, err := f.root.Stat(rel); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := f.makeDirs(path.Dir(rel), 0o755); err != nil {
+		return err
+	}
+	if err := f.root.Mkdir(rel, mode); err != nil {
+		return err
+	}
+	return errors.Join(f.root.Chmod(rel, mode), f.syncDir(path.Dir(rel)))
+}
+
+func (f *Files) syncDir(rel string) error {
+	dir, err := f.root.Open(rel)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// MissingDirs lists the folders that writing name would create.
+func (f *Files) MissingDirs(name string) []string {
+	var missing []string
+	for dir := path.Dir(name); !Exists(f, dir) && dir != "/"; dir = path.Dir(dir) {
+		missing = append(missing, dir)
+	}
+	return missing
+}
+
+// RemoveEmptyDir removes a folder if nothing is in it, and reports whether it is gone.
+func (f *Files) RemoveEmptyDir(name string) bool {
+	rel, err := f.resolve(name, false)
+	if err != nil {
+		return false
+	}
+	if info, err := f.root.Lstat(rel); err != nil || !info.IsDir() {
+		return true
+	}
+	return f.root.Remove(rel) == nil
+}
+
+// Tidy removes what a killed Write of name left behind.
+func (f *Files) Tidy(name string) {
+	if rel, err := f.resolve(name, !linksAreContent(name)); err == nil {
+		_ = f.root.Remove(tempName(rel))
+	}
+}

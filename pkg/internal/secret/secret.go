@@ -1,0 +1,107 @@
+// Package secret hides passwords and tokens in text that is about to be shown.
+package secret
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// Hidden stands in for a secret.
+const Hidden = "*****"
+
+const (
+	secretName = `[\w.-]*(?:passw(?:or)?d|passphrase|[_.-]pass\b|[_.-]pwd\b|secret|token|credential|[_.-]key\b|(?:api|access|private)key|\bauth\b|authorization)[\w.-]*`
+	quoted     = `"(?:[^"\\]|\\.)*"|'[^']*'`
+)
+
+// patterns compiles on first use: most runs print nothing that needs them.
+var patterns = sync.OnceValue(func() (p struct {
+	userinfo, bareProxy, portThenPath, privateKey, notSecret *regexp.Regexp
+	// Each assignment has three groups: what leads up to the value, the name, the value.
+	assignments []*regexp.Regexp
+},
+) {
+	p.userinfo = regexp.MustCompile(`://\S*@`)
+	p.bareProxy = regexp.MustCompile(`(?i)(proxy"?\s*[=:]\s*["']?[^\s:/@"']+:)[^\s/]\S*@`)
+	p.portThenPath = regexp.MustCompile(`^[^:@]*(:\d+)?[/,"']`)
+	p.privateKey = regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*?(-----END |\z)`)
+	p.notSecret = regexp.MustCompile(`(?i)(file|path|dir|ref|name|ttl|password[-_]?secret)$`)
+	for _, assignment := range []string{
+		`(?im)(^[-+ \t]*(?:export[ \t]+)?(` + secretName + `)[ \t]*=[ \t]*)(` + quoted + `|[^\r\n]+)`,
+		`(?i)("(` + secretName + `)"[ \t]*:[ \t]*)("(?:[^"\\]|\\.)*")`,
+		`(?i)("(?:[\w-]+=)?(` + secretName + `)=)((?:[^"\\\n]|\\.)+)`,
+		`(?i)((` + secretName + `)=)(` + quoted + `|[^\s"']+)`,
+	} {
+		p.assignments = append(p.assignments, regexp.MustCompile(assignment))
+	}
+	return p
+})
+
+// Mask hides the passwords of URLs, private keys, and the values of settings
+// whose names say that they are secret.
+func Mask(text string) string {
+	if strings.Contains(text, "@") {
+		text = patterns().userinfo.ReplaceAllStringFunc(text, maskUserinfo)
+		text = patterns().bareProxy.ReplaceAllString(text, "${1}"+Hidden+"@")
+	}
+	if !mentionsSecret(text) {
+		return text
+	}
+	text = patterns().privateKey.ReplaceAllString(text, "${1}"+Hidden+"${2}")
+	for _, assignment := range patterns().assignments {
+		text = assignment.ReplaceAllStringFunc(text, func(match string) string {
+			groups := assignment.FindStringSubmatch(match)
+			if groups == nil || !isSecret(groups[2], groups[3]) {
+				return match
+			}
+			if quote := groups[3][:1]; quote == `"` || quote == `'` {
+				return groups[1] + quote + Hidden + quote
+			}
+			return groups[1] + Hidden
+		})
+	}
+	return text
+}
+
+// MaskValue is Mask for a value that is shown apart from its name.
+func MaskValue(name, value string) string {
+	if probe := name + "=x"; Mask(probe) != probe && isSecret(name, value) {
+		return Hidden
+	}
+	return Mask(value)
+}
+
+func mentionsSecret(text string) bool {
+	text = strings.ToLower(text)
+	for _, word := range []string{"pass", "pwd", "secret", "token", "credential", "key", "auth"} {
+		if strings.Contains(text, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// isSecret lets through what only says where a secret is, or whether one is used.
+func isSecret(name, value string) bool {
+	value = strings.Trim(value, `"'`)
+	isKeyFile := strings.HasSuffix(strings.ToLower(name), "key") && strings.HasPrefix(value, "/")
+	return value != "" && value != "true" && value != "false" && !isKeyFile && !patterns().notSecret.MatchString(name)
+}
+
+// maskUserinfo takes text from "://" to the last "@" of a word, which may hold several URLs.
+func maskUserinfo(match string) string {
+	urls := strings.Split(match, "://")
+	for i, url := range urls {
+		at := strings.LastIndex(url, "@")
+		if at < 0 || patterns().portThenPath.MatchString(url[:at]) {
+			continue
+		}
+		if user, _, hasPassword := strings.Cut(url[:at], ":"); hasPassword {
+			urls[i] = user + ":" + Hidden + url[at:]
+		} else {
+			urls[i] = Hidden + url[at:]
+		}
+	}
+	return strings.Join(urls, "://")
+}

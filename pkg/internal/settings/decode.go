@@ -1,0 +1,209 @@
+package settings
+
+import (
+	"bytes"
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Kinds are the documents that a settings file may hold, one for each plugin.
+var Kinds = []string{"NodePrep", "EtcdProxy", "CalicoPeer"}
+
+// maxValues bounds a document with its aliases expanded.
+const maxValues = 200_000
+
+// Decode reads the document of one kind from a settings file. It reports every
+// fault at once. A secret that Show has masked takes its value from stored,
+// the settings file last applied.
+func Decode[S any](file string, data []byte, kind, stored string) (*S, error) {
+	doc, err := document(file, data, kind)
+	if err != nil {
+		return nil, err
+	}
+	d := decoder{file: file, budget: maxValues}
+	if bytes.Contains(data, []byte(hidden)) {
+		d.secrets = secretsOf(stored)
+	}
+	s := new(S)
+	d.value(doc, reflect.ValueOf(s).Elem(), "")
+	return s, errors.Join(d.faults...)
+}
+
+// document finds the mapping with the wanted kind, and returns it without that key.
+func document(file string, data []byte, kind string) (*yaml.Node, error) {
+	var found *yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		if err := stream.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%s is not valid YAML: %w", file, err)
+		}
+		if len(doc.Content) == 0 || isNull(doc.Content[0]) {
+			continue
+		}
+		top := doc.Content[0]
+		at := -1
+		for i := 0; top.Kind == yaml.MappingNode && i < len(top.Content); i += 2 {
+			if top.Content[i].Value == "kind" {
+				at = i
+			}
+		}
+		switch {
+		case at < 0:
+			return nil, fmt.Errorf("%s:%d: this document has no kind; begin it with \"kind: %s\"", file, top.Line, kind)
+		case !slices.Contains(Kinds, top.Content[at+1].Value):
+			return nil, fmt.Errorf("%s:%d: kind %q is not one of %s", file, top.Content[at].Line, top.Content[at+1].Value, strings.Join(Kinds, ", "))
+		case top.Content[at+1].Value != kind:
+		case found != nil:
+			return nil, fmt.Errorf("%s:%d: a second document of kind %s; merge the two", file, top.Line, kind)
+		default:
+			top.Content = slices.Delete(top.Content, at, at+2)
+			found = top
+		}
+	}
+	if found == nil {
+		return nil, fmt.Errorf("%s has no document of \"kind: %s\"; add one, or leave out -f", file, kind)
+	}
+	return found, nil
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
+
+// decoder walks the YAML itself, since the library's errors speak of Go types and lose the line of a bad value.
+type decoder struct {
+	file    string
+	secrets map[maskedValue]string
+	budget  int
+	faults  []error
+}
+
+func (d *decoder) fault(node *yaml.Node, path string, err error) {
+	const maxFaults = 20
+	if len(d.faults) < maxFaults {
+		d.faults = append(d.faults, fmt.Errorf("%s:%d: %s: %w", d.file, node.Line, path, err))
+	}
+}
+
+func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) {
+	if d.budget--; d.budget <= 0 {
+		if d.budget == 0 {
+			d.fault(node, path, fmt.Errorf("the document has more than %d values", maxValues))
+		}
+		return
+	}
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if into.Kind() == reflect.Pointer && (!isNull(node) || into.Type().Elem().Kind() == reflect.Struct) {
+		into.Set(reflect.New(into.Type().Elem()))
+		into = into.Elem()
+	}
+	switch {
+	case isNull(node):
+	case node.Kind == yaml.ScalarNode:
+		if err := d.scalar(node, into, path); err != nil {
+			d.fault(node, path, err)
+		}
+	case node.Kind == yaml.SequenceNode && into.Kind() == reflect.Slice:
+		into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
+		for i, item := range node.Content {
+			if isNull(item) {
+				d.fault(item, path, errors.New("an entry is empty; remove it"))
+			}
+			d.value(item, into.Index(i), path)
+		}
+	case node.Kind == yaml.MappingNode && (into.Kind() == reflect.Map || len(fieldsOf(into)) > 0):
+		d.mapping(node, into, path)
+	default:
+		d.fault(node, path, fmt.Errorf("expected %s", shape(into.Type())))
+	}
+}
+
+func (d *decoder) scalar(node *yaml.Node, into reflect.Value, path string) error {
+	text := node.Value
+	if !strings.HasPrefix(node.ShortTag(), "!!") {
+		return fmt.Errorf("the tag %s is not understood; give a plain value", node.Tag)
+	}
+	if d.secrets != nil && strings.Contains(text, hidden) {
+		var known bool
+		if text, known = d.secrets[maskedValue{path, text}]; !known {
+			return fmt.Errorf("%s stands for a secret that this node has not stored; put the real value in its place", hidden)
+		}
+	}
+	return parse(text, into)
+}
+
+func (d *decoder) mapping(node *yaml.Node, into reflect.Value, path string) {
+	fields, seen := fieldsOf(into), map[string]bool{}
+	if into.Kind() == reflect.Map {
+		into.Set(reflect.MakeMap(into.Type()))
+	}
+	for i := 0; i < len(node.Content) && d.budget > 0; i += 2 {
+		key, value := node.Content[i], node.Content[i+1]
+		inner := below(path, key.Value)
+		if seen[key.Value] {
+			d.fault(key, inner, errors.New("given twice; keep one"))
+		}
+		seen[key.Value] = true
+		if into.Kind() == reflect.Map {
+			name, entry := reflect.New(into.Type().Key()).Elem(), reflect.New(into.Type().Elem()).Elem()
+			if err := parse(key.Value, name); err != nil {
+				d.fault(key, inner, err)
+			}
+			d.value(value, entry, inner)
+			into.SetMapIndex(name, entry)
+		} else if field, ok := fields[key.Value]; ok {
+			d.value(value, field, inner)
+		} else {
+			d.fault(key, inner, unknownKey(key.Value, slices.Sorted(maps.Keys(fields))))
+		}
+	}
+}
+
+func below(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+
+func unknownKey(key string, known []string) error {
+	loosely := func(name string) string {
+		return strings.TrimSuffix(strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(name)), "s")
+	}
+	for _, name := range known {
+		if loosely(name) == loosely(key) {
+			return fmt.Errorf("unknown key; write %s", name)
+		}
+	}
+	return fmt.Errorf("unknown key; the keys here are %s", strings.Join(known, ", "))
+}
+
+// fieldsOf returns a struct's tagged fields by their keys, inline ones included.
+func fieldsOf(value reflect.Value) map[string]reflect.Value {
+	fields := map[string]reflect.Value{}
+	for i := 0; value.Kind() == reflect.Struct && i < value.NumField(); i++ {
+		switch name, flags, _ := strings.Cut(value.Type().Field(i).Tag.Get("yaml"), ","); {
+		case strings.Contains(flags, "inline"):
+			maps.Copy(fields, fieldsOf(value.Field(i)))
+		case name != "" && name != "-":
+			fields[name] = value.Field(i)
+		}
+	}
+	return fields
+}
+
+func shape(t reflect.Type) string {
+	switch {
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+	case t.Kind() == reflect.Slice:
+		return "a list, such as [a, b]"
+	case t.Kind() == reflect.Map, t.Kind() == reflect.Struct:
+		return "keys with values, such as {key: value}"
+	}
+	return "a single value"
+}

@@ -1,0 +1,179 @@
+// Package settings reads and changes a plugin's settings: a struct with yaml
+// tags, in which an empty field is one that nobody has stated. A field checks
+// its own values by implementing encoding.TextUnmarshaler, so that flags and
+// files follow one set of rules.
+package settings
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Option is a flag that changes settings of type S.
+type Option[S any] struct {
+	Name string
+	// Usage is the help text; a word in backquotes names the value.
+	Usage string
+	// Switch makes the value optional, and "true" where it is left out.
+	Switch bool
+	Set    func(s *S, value string) error
+	// Unset drops one entry or, given "", the whole setting.
+	Unset func(s *S, entry string) error
+}
+
+// Scalar is an option with one value. A field whose zero value can be stated is a pointer.
+func Scalar[S, T any](name, usage string, field func(*S) *T) Option[S] {
+	kind := reflect.TypeFor[T]()
+	if kind.Kind() == reflect.Pointer {
+		kind = kind.Elem()
+	}
+	return Option[S]{
+		Name: name, Usage: usage, Switch: kind == reflect.TypeFor[bool](),
+		Set: func(s *S, value string) error {
+			if value == "" {
+				return fmt.Errorf("the value is empty; to drop the setting, use --unset %s", name)
+			}
+			return parse(value, reflect.ValueOf(field(s)).Elem())
+		},
+		Unset: func(s *S, entry string) error {
+			if entry != "" {
+				return fmt.Errorf("%s has one value, so name no entry", name)
+			}
+			var zero T
+			*field(s) = zero
+			return nil
+		},
+	}
+}
+
+// List is a repeatable option. A new entry replaces the one with its key.
+// --unset takes a key or a whole entry.
+func List[S, T any](name, usage string, field func(*S) *[]T, key func(T) string) Option[S] {
+	return Option[S]{
+		Name: name, Usage: usage + " (repeatable)",
+		Set: func(s *S, value string) error {
+			var entry T
+			if err := parse(value, reflect.ValueOf(&entry).Elem()); err != nil {
+				return err
+			}
+			list := field(s)
+			if i := slices.IndexFunc(*list, func(old T) bool { return key(old) == key(entry) }); i >= 0 {
+				(*list)[i] = entry
+			} else {
+				*list = append(*list, entry)
+			}
+			return nil
+		},
+		Unset: func(s *S, text string) error {
+			var entry T
+			whole := parse(text, reflect.ValueOf(&entry).Elem()) == nil
+			*field(s) = slices.DeleteFunc(*field(s), func(old T) bool {
+				return text == "" || key(old) == text || whole && key(old) == key(entry)
+			})
+			return nil
+		},
+	}
+}
+
+// Map is a repeatable KEY=VALUE option.
+func Map[S any, K, V ~string](name, usage string, field func(*S) *map[K]V) Option[S] {
+	return Option[S]{
+		Name: name, Usage: usage + " (repeatable)",
+		Set: func(s *S, pair string) error {
+			keyText, valueText, ok := strings.Cut(pair, "=")
+			if !ok || keyText == "" {
+				return errors.New("give it as KEY=VALUE")
+			}
+			var key K
+			var value V
+			if err := errors.Join(parse(keyText, reflect.ValueOf(&key).Elem()), parse(valueText, reflect.ValueOf(&value).Elem())); err != nil {
+				return err
+			}
+			if *field(s) == nil {
+				*field(s) = map[K]V{}
+			}
+			(*field(s))[key] = value
+			return nil
+		},
+		Unset: func(s *S, entry string) error {
+			key, _, _ := strings.Cut(entry, "=")
+			if delete(*field(s), K(key)); entry == "" {
+				*field(s) = nil
+			}
+			return nil
+		},
+	}
+}
+
+// Within turns options of a piece of the settings into options of the whole.
+func Within[S, E any](piece func(*S) *E, options []Option[E]) []Option[S] {
+	outer := make([]Option[S], len(options))
+	for i, o := range options {
+		outer[i] = Option[S]{
+			Name: o.Name, Usage: o.Usage, Switch: o.Switch,
+			Set:   func(s *S, value string) error { return o.Set(piece(s), value) },
+			Unset: func(s *S, entry string) error { return o.Unset(piece(s), entry) },
+		}
+	}
+	return outer
+}
+
+// OneOf is the UnmarshalText of a type with few values, which it reads in any letter case.
+func OneOf[T ~string](into *T, text []byte, values ...T) error {
+	names := make([]string, len(values))
+	for i, value := range values {
+		if names[i] = string(value); strings.EqualFold(names[i], string(text)) {
+			*into = value
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
+}
+
+// parse reads one value from text.
+func parse(text string, into reflect.Value) error {
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return errors.New("the value is not UTF-8 text")
+	}
+	if into.Kind() == reflect.Pointer {
+		into.Set(reflect.New(into.Type().Elem()))
+		into = into.Elem()
+	}
+	if custom, ok := into.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return custom.UnmarshalText([]byte(text))
+	}
+	switch {
+	case into.Kind() == reflect.String:
+		into.SetString(text)
+	case into.Kind() == reflect.Bool:
+		switch strings.ToLower(text) {
+		case "true", "yes", "on", "1":
+			into.SetBool(true)
+		case "false", "no", "off", "0":
+			into.SetBool(false)
+		default:
+			return fmt.Errorf("%q is neither true nor false", text)
+		}
+	case into.CanInt():
+		n, err := strconv.ParseInt(text, 10, into.Type().Bits())
+		if err != nil {
+			return fmt.Errorf("%q is not a whole number in range", text)
+		}
+		into.SetInt(n)
+	case into.CanUint():
+		n, err := strconv.ParseUint(text, 10, into.Type().Bits())
+		if err != nil {
+			return fmt.Errorf("%q is not a whole number in range", text)
+		}
+		into.SetUint(n)
+	default:
+		return fmt.Errorf("expected %s", shape(into.Type()))
+	}
+	return nil
+}
