@@ -1,0 +1,141 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// DefaultRegistry is the registry of images whose names have none.
+const DefaultRegistry = "docker.io"
+
+// Mirror is [REGISTRY=]URL, with docker.io left out.
+type Mirror string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (m *Mirror) UnmarshalText(text []byte) error {
+	registry, address := Mirror(strings.TrimSpace(string(text))).Split()
+	if strings.Contains(address, "@") {
+		return errors.New("a mirror's URL cannot hold a user name or password; log in to it instead")
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validHostPort(u.Host) || strings.ContainsAny(address, "?# ") {
+		return fmt.Errorf("%q is not a URL such as https://mirror.example.com", address)
+	}
+	if !validHostPort(registry) {
+		return fmt.Errorf("%q is not a registry such as quay.io", registry)
+	}
+	address = strings.TrimRight(u.String(), "/")
+	if registry = strings.ToLower(registry); registry != DefaultRegistry {
+		address = registry + "=" + address
+	}
+	*m = Mirror(address)
+	return nil
+}
+
+// Split returns the registry and its mirror's URL.
+func (m Mirror) Split() (registry, address string) {
+	if registry, address, ok := strings.Cut(string(m), "="); ok && !strings.Contains(registry, "/") {
+		return registry, address
+	}
+	return DefaultRegistry, string(m)
+}
+
+func (m Mirror) key() string { return string(m) }
+
+// Registry is HOST[:PORT] or a CIDR.
+type Registry string
+
+// UnmarshalText implements encoding.TextUnmarshaler. Like dockerd, it drops a scheme.
+func (r *Registry) UnmarshalText(text []byte) error {
+	name := strings.TrimSpace(string(text))
+	if prefix, err := netip.ParsePrefix(name); err == nil {
+		*r = Registry(prefix.Masked().String())
+		return nil
+	}
+	if scheme, rest, ok := strings.Cut(name, "://"); ok && (strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https")) {
+		name = strings.TrimSuffix(rest, "/")
+	}
+	if strings.Contains(name, "@") {
+		return errors.New("a registry is HOST[:PORT], with no user name or password")
+	}
+	if !validHostPort(name) {
+		return fmt.Errorf("%q is neither HOST[:PORT] nor a CIDR", text)
+	}
+	*r = Registry(name)
+	return nil
+}
+
+// Proxy is a proxy's URL, which may hold a password: no error quotes it.
+type Proxy string
+
+// UnmarshalText implements encoding.TextUnmarshaler. It escapes what people leave
+// bare in a password, since the runtime would silently drop such a URL.
+func (p *Proxy) UnmarshalText(text []byte) error {
+	scheme, rest, hasScheme := strings.Cut(strings.TrimSpace(string(text)), "://")
+	if scheme = strings.ToLower(scheme); !hasScheme || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, scheme) {
+		return errors.New("a proxy's URL begins with http://, https:// or socks5://, as in http://proxy.example.com:3128")
+	}
+	at := strings.LastIndex(rest, "@") + 1
+	if !validHostPort(strings.TrimSuffix(rest[at:], "/")) || strings.ContainsFunc(rest, unicode.IsControl) {
+		return errors.New("a proxy's URL ends in HOST[:PORT], as in http://proxy.example.com:3128")
+	}
+	*p = Proxy(scheme + "://" + escapeUserinfo(rest[:max(at-1, 0)]) + rest[max(at-1, 0):])
+	return nil
+}
+
+func escapeUserinfo(userinfo string) string {
+	var out strings.Builder
+	for i, c := range []byte(userinfo) {
+		_, err := url.PathUnescape(userinfo[i:min(i+3, len(userinfo))])
+		if c == '%' && err == nil || isAlphanumeric(rune(c)) || strings.ContainsRune("-._~:!$&()*+;=", rune(c)) {
+			out.WriteByte(c)
+		} else {
+			fmt.Fprintf(&out, "%%%02X", c)
+		}
+	}
+	return out.String()
+}
+
+// HostList is hosts, domains and CIDRs with commas between them.
+type HostList string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (l *HostList) UnmarshalText(text []byte) error {
+	hosts := strings.FieldsFunc(string(text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, host := range hosts {
+		if strings.Contains(host, "://") || strings.ContainsFunc(host, func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_:/[]*%", r)
+		}) {
+			return fmt.Errorf("%q is not a host, a domain or a CIDR; separate them with commas", host)
+		}
+	}
+	*l = HostList(strings.Join(hosts, ","))
+	return nil
+}
+
+func validHostPort(address string) bool {
+	u, err := url.Parse("//" + address)
+	if err != nil || u.Host != address || strings.HasSuffix(address, ":") {
+		return false
+	}
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err != nil || port == 0 {
+		return false
+	}
+	if strings.HasPrefix(address, "[") {
+		return true // url.Parse has checked the address
+	}
+	name := u.Hostname()
+	return name != "" && isAlphanumeric(rune(name[0])) && !strings.Contains(name, "..") &&
+		!strings.ContainsFunc(name, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune(".-_", r) })
+}
+
+func isAlphanumeric(r rune) bool {
+	return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
+}
