@@ -1,5 +1,6 @@
 // Package service plans containers that run as systemd services, for all the
-// plugins.
+// plugins. A plugin calls Observe while it observes, Want from its Planner's
+// Want, Observed.Order from its Order, and Running.Health for `status`.
 package service
 
 import (
@@ -75,4 +76,28 @@ func parseCPU(text string) (int64, error) {
 		return 0, nil
 	}
 	return max(q.MilliValue()*sharesPerCPU/1000, minShares), nil
+}
+
+// Memory is a Kubernetes quantity of memory, as a setting. It keeps its spelling.
+type Memory string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (m *Memory) UnmarshalText(text []byte) error {
+	*m = Memory(strings.TrimSpace(string(text)))
+	if _, err := parseMemory(string(*m)); err != nil {
+		return fmt.Errorf("%q: %w", text, err)
+	}
+	return nil
+}
+
+// CPU is a Kubernetes quantity of CPU, as a setting. It keeps its spelling.
+type CPU string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *CPU) UnmarshalText(text []byte) error {
+	*c = CPU(strings.TrimSpace(string(text)))
+	if _, err := parseCPU(string(*c)); err != nil {
+		return fmt.Errorf("%q: %w", text, err)
+	}
+	return nil
 }

@@ -1,0 +1,143 @@
+package service
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// Order adds the stage that starts, restarts or stops one observed service, as
+// its files before and after the change call for, and returns it so that the
+// caller can add checks. The inputs are further targets that the service reads
+// when it starts. Call it only for a part that the run covers.
+func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *change.Stage {
+	unitName, state := name+".service", o.units[name]
+	was, is := load(t.Before, unitName), load(t.After, unitName)
+	inputs = slices.Concat(inputs, envFiles(was), envFiles(is), []string{unitPath(name)})
+	targets := append(slices.Clone(inputs), linkPath(name))
+	changed := t.Loaded(unitName).Differs(t.After, inputs...)
+	wasOurs, stopped := was != nil && isOurs(was), state.Active == "inactive" || state.Active == "failed"
+
+	if is == nil || !isOurs(is) {
+		stage := t.Stage("remove the service " + name).Finish(targets...)
+		if !stopped && (changed || o.containers[name].startedBy(unitName)) {
+			stage.Do(host.Stop, unitName, "it is removed")
+			if link, _ := t.After.Read(linkPath(name)); is != nil && link.Exists {
+				stage.Do(host.Start, unitName, "the unit that it replaced is enabled")
+			}
+		}
+		return stage
+	}
+
+	running := expect(is, name)
+	if state.Running() && changed {
+		t.Rewind(unitName)
+	}
+	stage := t.Stage("run the service " + name).Finish(targets...)
+	switch c := o.containers[name]; {
+	case !stopped && !wasOurs && !c.startedBy(unitName):
+		if !t.Defers(unitName) {
+			t.Disrupts("the container would replace a unit that is running", []string{unitName})
+			// Stopping comes before the writes, so the old unit stops in its own way.
+			stage.Do(host.Stop, unitName, "a container replaces it")
+		}
+		stage.Do(host.Start, unitName, "it is new")
+	case state.Running() && changed, state.Sub == "start-pre" && changed:
+		stage.Do(host.Restart, unitName, "its settings changed")
+		if state.Running() {
+			stage.VerifyUndo(change.UnitActive{Unit: unitName})
+		}
+	case state.Running() && c != nil && running.limitsDiffer(c) != nil:
+		stage.Do(host.Restart, unitName, "its container's limits were changed by hand")
+	case state.Running():
+		return stage
+	default:
+		guardNamesake(t, name, c)
+		reason := "it is new"
+		if wasOurs {
+			reason = "it is " + state.String()
+		}
+		stage.Do(host.Start, unitName, reason)
+	}
+	stage.DaemonReload = stage.DaemonReload || state.Stale
+	requireDocker(t, is)
+	return stage.Verify(running)
+}
+
+// load returns nil for a unit that is not there, or cannot be read.
+func load(view change.View, name string) *unit.Unit {
+	u, _ := unit.Load(view.FS(), name)
+	return u
+}
+
+// envFiles lists the files that the unit's container gets its variables from.
+func envFiles(u *unit.Unit) []string {
+	if u == nil {
+		return nil
+	}
+	var files []string
+	for _, file := range u.EnvironmentFiles() {
+		files = append(files, file.Path)
+	}
+	run, _ := u.DockerRun()
+	for _, option := range run.Options {
+		if option.Name == "env-file" {
+			files = append(files, option.Value)
+		}
+	}
+	return files
+}
+
+// expect returns the check for what the unit asks of docker.
+func expect(u *unit.Unit, name string) Running {
+	run, _ := u.DockerRun()
+	number := func(name string) int64 {
+		option, _ := run.Option(name)
+		n, _ := strconv.ParseInt(option.Value, 10, 64) // docker's own notation goes unchecked
+		return n
+	}
+	kind, _ := u.Last("Service", "Type")
+	return Running{Name: name, OneShot: kind.Value == "oneshot", Memory: number("memory"), CPUShares: number("cpu-shares")}
+}
+
+func (c *container) startedBy(unitName string) bool {
+	return c != nil && c.Config.Labels[unit.ContainerLabel] == unitName
+}
+
+// guardNamesake deals with someone else's container that has the service's name.
+func guardNamesake(t *change.Transition, name string, c *container) {
+	switch {
+	case c == nil || c.startedBy(name+".service"):
+	case c.State.Running:
+		t.Block(fmt.Errorf("a container named %s is running, and no service started it: stop it, or `docker rename` it, or choose another name", name))
+	default:
+		t.Note(lint.Finding{
+			Rule: "removes-container", Severity: lint.Warning,
+			Message: "the start removes the stopped container " + name + ", which has the service's name",
+			Fix:     "to keep it, `docker rename` it first",
+		})
+	}
+}
+
+// requireDocker refuses a start that is bound to fail.
+func requireDocker(t *change.Transition, u *unit.Unit) {
+	if t.Defers(u.Name) {
+		return
+	}
+	run, _ := u.DockerRun()
+	client := run.Command.Words[0]
+	if daemon := load(t.After, dockerService); daemon == nil || daemon.Masked {
+		t.Block(fmt.Errorf("%s needs %s, which is missing or masked: install docker first", u.Name, dockerService))
+	} else if _, err := fs.Stat(t.After.FS(), client[1:]); err != nil {
+		t.Block(fmt.Errorf("there is no docker client at %s: install it, or name its folder with `kubectl nodeprep apply --docker-bin-dir`", client))
+	}
+	if _, err := u.ContainerEnvironment(run); err != nil {
+		t.Block(fmt.Errorf("%s cannot get its environment: %w", u.Name, err))
+	}
+}
