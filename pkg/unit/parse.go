@@ -83,6 +83,17 @@ func statements(text string) []statement {
 	return all
 }
 
+// ParseFile returns the settings of one unit file or drop-in on its own. The
+// name of the unit that it belongs to decides which sections count.
+func ParseFile(name, path string, data []byte) []Setting {
+	if !ValidName(name) {
+		return nil
+	}
+	u := &Unit{Name: name, Path: path}
+	u.parse(path, data)
+	return u.Settings
+}
+
 // parse adds the settings of one file to the unit.
 func (u *Unit) parse(file string, data []byte) {
 	section, known := "", false

@@ -44,7 +44,7 @@ func telling(lines []string) []string {
 		"level=info", "level=warn", "level=debug", `"level":"info"`, `"level":"debug"`,
 		"Starting ", "Started ", "Stopping ", "Stopped ", "Reloading ", "Reloaded ", "Failed to start ", ": Failed with result",
 		": Deactivated successfully", ": Consumed ", ": Scheduled restart job", ": Start request repeated", "left-over process",
-		"This usually indicates unclean termination", "remains running after unit stopped",
+		"This usually indicates unclean termination", "remains running after unit stopped", "No such container: ",
 	}
 	var kept []string
 	for _, line := range lines {

@@ -52,6 +52,8 @@ type Action struct {
 	Unit   string   `json:"unit"`
 	Job    host.Job `json:"action"`
 	Reason string   `json:"reason"`
+	// NeedsForce marks a pending restart that only RestartForce performs.
+	NeedsForce bool `json:"needsForce,omitempty"`
 }
 
 // Plan is a whole change, as data.

@@ -53,6 +53,8 @@ type Pending struct {
 	Owner  string `json:"owner"`
 	Unit   string `json:"unit"`
 	Reason string `json:"reason"`
+	// NeedsForce is as in Action.
+	NeedsForce bool `json:"needsForce,omitempty"`
 	// Invocation is the run of the unit that lacks the change.
 	Invocation string `json:"invocation"`
 	// Loaded holds the changed files as that run saw them.

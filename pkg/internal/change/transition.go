@@ -23,6 +23,8 @@ type Transition struct {
 	written map[string]Document
 	// weighed names the units whose pending restart the planner has looked at.
 	weighed []string
+	// spared names the units that only --restart=force restarts.
+	spared []string
 }
 
 // Stage is one step of a plan. It runs its stops, its writes, a daemon-reload
@@ -162,9 +164,16 @@ func (t *Transition) Rewind(unit string) {
 	}
 }
 
+// Spare leaves a restart of the unit pending unless the policy is RestartForce.
+// Call it before Rewind.
+func (t *Transition) Spare(unit string) { t.spared = append(t.spared, unit) }
+
 // Defers reports whether a start or restart of the unit would be left pending.
 // Such a stage keeps its writes and loses its checks.
 func (t *Transition) Defers(unit string) bool {
+	if slices.Contains(t.spared, unit) {
+		return t.Policy != RestartForce
+	}
 	_, pending := t.pending(unit)
 	return t.Policy == RestartNever || pending && t.Policy == RestartUnstated
 }
@@ -193,6 +202,7 @@ func (t *Transition) deferRestarts(ctx context.Context) error {
 				allowed = append(allowed, action)
 				continue
 			}
+			action.NeedsForce = slices.Contains(t.spared, action.Unit)
 			pending, err := t.postpone(ctx, action, stage.Writes)
 			if err != nil {
 				return err
@@ -218,7 +228,7 @@ func (t *Transition) postpone(ctx context.Context, action Action, writes []Write
 	}
 	earlier, _ := t.pending(action.Unit)
 	maps.Copy(loaded, earlier.Loaded)
-	return Pending{Owner: t.engine.Owner, Unit: action.Unit, Reason: action.Reason, Invocation: state.Invocation, Loaded: loaded}, nil
+	return Pending{Owner: t.engine.Owner, Unit: action.Unit, Reason: action.Reason, NeedsForce: action.NeedsForce, Invocation: state.Invocation, Loaded: loaded}, nil
 }
 
 // finishRest writes whatever is not yet in its final state, and drops the stages with nothing to do.

@@ -157,10 +157,14 @@ func (in *invocation[S]) unfinished() []lint.Finding {
 func pendingFindings(plugin string, deferred []change.Action) []lint.Finding {
 	var findings []lint.Finding
 	for _, action := range deferred {
+		fix := "kubectl " + plugin + " apply --restart=safe"
+		if action.NeedsForce {
+			fix = "systemctl restart " + action.Unit
+		}
 		findings = append(findings, lint.Finding{
 			Rule: "restart-pending", Severity: lint.Info,
 			Message: fmt.Sprintf("%s has a restart pending: %s", action.Unit, action.Reason),
-			Fix:     "kubectl " + plugin + " apply --restart=safe",
+			Fix:     fix,
 		})
 	}
 	return findings

@@ -74,7 +74,7 @@ func (in *invocation[S]) pendingRestarts(ctx context.Context) ([]change.Action, 
 	actions := []change.Action{}
 	for _, p := range pending {
 		if p.Owner == in.Name {
-			actions = append(actions, change.Action{Unit: p.Unit, Job: "restart", Reason: p.Reason})
+			actions = append(actions, change.Action{Unit: p.Unit, Job: "restart", Reason: p.Reason, NeedsForce: p.NeedsForce})
 		}
 	}
 	return actions, err
