@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -54,6 +55,17 @@ func Load(fsys fs.FS, name string) (*Unit, error) {
 // Open indexes the units of the node whose root directory is fsys. Links are
 // read through [fs.ReadLinkFS] and resolve inside fsys.
 func Open(fsys fs.FS) (*Node, error) {
+	n, err := OpenReadable(fsys)
+	if err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// OpenReadable is like [Open], but even with an error it returns the units of
+// the directories that could be read.
+func OpenReadable(fsys fs.FS) (*Node, error) {
+	var errs []error
 	n := &Node{
 		fsys: fsys, entries: map[string]bool{}, files: map[string][]string{},
 		links: map[string]string{}, aliases: map[string][]string{},
@@ -62,7 +74,8 @@ func Open(fsys fs.FS) (*Node, error) {
 	for _, dir := range searchPath {
 		resolved, err := resolve(fsys, dir)
 		if err != nil {
-			return nil, err
+			errs = append(errs, err)
+			continue
 		}
 		resolvedDirs = append(resolvedDirs, resolved)
 		if resolved == dir || !slices.Contains(searchPath, resolved) {
@@ -71,9 +84,7 @@ func Open(fsys fs.FS) (*Node, error) {
 	}
 	for _, dir := range n.dirs {
 		entries, err := readDir(fsys, dir)
-		if err != nil {
-			return nil, err
-		}
+		errs = append(errs, err)
 		for _, entry := range entries {
 			n.index(dir, entry, resolvedDirs)
 		}
@@ -83,7 +94,7 @@ func Open(fsys fs.FS) (*Node, error) {
 			n.aliases[name] = append(n.aliases[name], alias)
 		}
 	}
-	return n, nil
+	return n, errors.Join(errs...)
 }
 
 func (n *Node) index(dir string, entry fs.DirEntry, searchDirs []string) {

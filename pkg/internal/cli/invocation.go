@@ -116,7 +116,7 @@ func (in *invocation[S]) loadStored(ctx context.Context) error {
 	if err == nil {
 		in.run.Stored = stored
 		in.run.Settings, err = in.decodeStored(intent)
-		in.run.Request = change.Request{Intent: intent, Restart: change.RestartPolicy(in.restart), Lint: in.Lint, Cause: in.cause()}
+		in.run.Request = change.Request{Intent: intent, Restart: change.RestartPolicy(in.restart), Lint: in.lint, Cause: in.cause()}
 	}
 	return err
 }

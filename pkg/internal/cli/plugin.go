@@ -4,7 +4,6 @@ package cli
 import (
 	"context"
 	"io"
-	"io/fs"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -44,7 +43,7 @@ type Plugin[S any] struct {
 	Await func(context.Context, *Run[S]) error
 
 	// Lint finds faults in a node's files, for `check` and to guard each plan.
-	Lint func(fs.FS) []lint.Finding
+	Lint lint.Suite
 	// Status reports on running services. It is not called under --root.
 	Status   func(context.Context, *Run[S]) (Status, error)
 	Commands []Command[S]

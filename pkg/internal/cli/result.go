@@ -35,6 +35,8 @@ type Result struct {
 	// Attention makes the exit code 1.
 	Attention bool
 
+	// closing is the last line for a person, below the findings.
+	closing    string
 	moreFields any
 	plan       *change.Plan
 	revision   int

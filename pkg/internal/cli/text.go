@@ -56,6 +56,8 @@ func printText(streams Streams, r report, result Result) {
 		fmt.Fprintln(streams.Err, painterFor(streams.Err).paint(red, "error:"), r.Error)
 	} else if result.plan != nil {
 		fmt.Fprintln(w, p.paint(bold, summary(r, result)))
+	} else if result.closing != "" {
+		fmt.Fprintln(w, p.paint(bold, result.closing))
 	}
 }
 
@@ -83,9 +85,12 @@ func printFinding(w io.Writer, p painter, f lint.Finding) {
 	if f.File != "" {
 		place = f.Place() + ": "
 	}
-	fmt.Fprintf(w, "%s %s%s [%s]\n", p.paint(colour, string(f.Severity)+":"), place, f.Message, f.Rule)
+	fmt.Fprintf(w, "%s %s%s [%s]\n", p.paint(colour, string(f.Severity)+":"), lint.Printable(place), lint.Printable(f.Message), f.Rule)
+	if f.Source != "" {
+		fmt.Fprintf(w, "  %d | %s\n", f.Line, f.Source)
+	}
 	if f.Fix != "" {
-		fmt.Fprintf(w, "  fix: %s\n", f.Fix)
+		fmt.Fprintf(w, "  fix: %s\n", lint.Printable(f.Fix))
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package lint defines what the plugins report about a node.
+// Package lint is what the plugins' rules have in common: findings, the
+// catalogue of rules, and one reading of the node.
 package lint
 
 import (
@@ -25,6 +26,8 @@ type Finding struct {
 	Line     int      `json:"line"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
+	// Source is the offending line, with secrets masked; see [Quote].
+	Source string `json:"source,omitempty"`
 }
 
 // Place returns "file:line", as far as either is known.
@@ -42,12 +45,23 @@ func Sort(findings []Finding) {
 	})
 }
 
-// AddedErrors returns the errors in after that before lacks. Lines are left
-// out of the comparison, since an edit moves the faults below it.
+// AddedErrors returns the errors in after that before lacks. An edit moves the
+// faults below it, and may move one to another file or change its wording, so
+// each old error excuses one of its rule that has its message or else its file.
 func AddedErrors(before, after []Finding) []Finding {
-	return slices.DeleteFunc(slices.Clone(after), func(f Finding) bool {
-		return f.Severity != Error || slices.ContainsFunc(before, func(old Finding) bool {
-			return old.Rule == f.Rule && old.File == f.File
+	harmless := func(f Finding) bool { return f.Severity != Error }
+	old, added := slices.DeleteFunc(slices.Clone(before), harmless), slices.DeleteFunc(slices.Clone(after), harmless)
+	for _, same := range []func(a, b Finding) bool{
+		func(a, b Finding) bool { return a.Message == b.Message },
+		func(a, b Finding) bool { return a.File == b.File },
+	} {
+		added = slices.DeleteFunc(added, func(f Finding) bool {
+			i := slices.IndexFunc(old, func(o Finding) bool { return o.Rule == f.Rule && same(o, f) })
+			if i >= 0 {
+				old = slices.Delete(old, i, i+1)
+			}
+			return i >= 0
 		})
-	})
+	}
+	return added
 }

@@ -1,0 +1,71 @@
+package lint
+
+import (
+	"io/fs"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/secret"
+)
+
+const maxSourceRunes = 240
+
+// Quote fills in the Source of each finding that has a line.
+func Quote(tree fs.FS, findings []Finding) {
+	var (
+		file  string
+		lines []string
+	)
+	for i, f := range findings {
+		if f.Line == 0 {
+			continue
+		}
+		if f.File != file {
+			data, _ := host.ReadFile(tree, f.File) // the finding stands without its line
+			file, lines = f.File, strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+		}
+		if f.Line <= len(lines) {
+			findings[i].Source = shorten(Printable(maskLine(strings.TrimSpace(lines[f.Line-1]))))
+		}
+	}
+}
+
+// Offending lines are the ones written wrongly, so they hide secrets in more
+// places than secret.Mask looks: behind a space, a colon, or a lost quote.
+var (
+	looseAssignment = regexp.MustCompile(`(--[\w-]+)(\s+)("[^"]*"|'[^']*'|[^\s-]\S*)|([\w.-]+)(["']?\s*:\s+|["']?\s+=\s*|["']:)("[^"]*"|'[^']*'|[^\s{\[][^,]*)`)
+	spacedPassword  = regexp.MustCompile(`(://[^\s/:@]+:)[^/@=]*\s[^/@=]*@`)
+	restOfValue     = regexp.MustCompile(`(=\*{5})(?:\s+[^\s=\\-][^\s=]*)+(\s|$)`)
+	keyMaterial     = regexp.MustCompile(`^[A-Za-z0-9+/]{40,}={0,2}`)
+)
+
+func maskLine(line string) string {
+	line = looseAssignment.ReplaceAllStringFunc(line, func(match string) string {
+		g := looseAssignment.FindStringSubmatch(match)
+		if name, value := g[1]+g[4], g[3]+g[6]; secret.MaskValue(name, value) == secret.Hidden {
+			return name + g[2] + g[5] + secret.Hidden
+		}
+		return match
+	})
+	line = secret.Mask(spacedPassword.ReplaceAllString(line, "${1}"+secret.Hidden+"@"))
+	return keyMaterial.ReplaceAllString(restOfValue.ReplaceAllString(line, "$1$2"), secret.Hidden)
+}
+
+// Printable replaces what a terminal would act on, or would not show.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '\t' || r == '\n' || unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+func shorten(line string) string {
+	if runes := []rune(line); len(runes) > maxSourceRunes {
+		return string(runes[:maxSourceRunes]) + "…"
+	}
+	return line
+}

@@ -1,0 +1,129 @@
+package lint
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"debug/buildinfo"
+	"io"
+	"io/fs"
+	"os/exec"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+const (
+	dpkgStatus    = "/var/lib/dpkg/status"
+	maxDpkgStatus = 64 << 20
+	askTimeout    = 5 * time.Second
+)
+
+var packagedDirs = []string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}
+
+// Version returns the version of a program, or nil if the node does not tell.
+// The program is the absolute path that a unit runs, and may be empty; packages
+// are the Debian packages that can hold it. Where no package does, the version
+// comes from the program's Go build information or, on a live node, --version.
+func (n *Node) Version(program string, packages ...string) *version.Version {
+	present := path.IsAbs(program) && host.Exists(n.FS, program)
+	if !present || slices.Contains(packagedDirs, path.Dir(program)) {
+		if v := n.packageVersion(packages); v != nil || !present {
+			return v
+		}
+	}
+	if v := n.builtVersion(program); v != nil || !n.Live {
+		return v
+	}
+	// A wrapper script may ignore its arguments and start the service.
+	if _, err := n.buildInfo(program); err != nil {
+		return n.packageVersion(packages)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	out, _ := exec.CommandContext(ctx, program, "--version").Output()
+	return firstVersion(string(out))
+}
+
+func firstVersion(text string) *version.Version {
+	v, _ := version.ParseGeneric(regexp.MustCompile(`\d+\.\d+(\.\d+)?`).FindString(text))
+	return v
+}
+
+func (n *Node) packageVersion(names []string) *version.Version {
+	if n.packages == nil {
+		n.packages = map[string]string{}
+		n.Unreadable(dpkgStatus, n.readPackages())
+	}
+	for _, name := range names {
+		if text, installed := n.packages[name]; installed {
+			return firstVersion(text)
+		}
+	}
+	return nil
+}
+
+func (n *Node) readPackages() error {
+	file, err := n.FS.Open(host.Relative(dpkgStatus))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var name, status, release string
+	endStanza := func() {
+		if release != "" && !strings.HasSuffix(status, "config-files") && !strings.HasSuffix(status, "not-installed") {
+			n.packages[name] = release
+		}
+		name, status, release = "", "", ""
+	}
+	lines := bufio.NewScanner(io.LimitReader(file, maxDpkgStatus))
+	lines.Buffer(nil, host.MaxFileSize)
+	for lines.Scan() {
+		field, value, _ := bytes.Cut(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")), []byte(":"))
+		switch value = bytes.TrimSpace(value); string(field) {
+		case "Package":
+			name = string(value)
+		case "Status":
+			status = string(value)
+		case "Version":
+			release = string(value)
+		case "":
+			endStanza()
+		}
+	}
+	endStanza()
+	return lines.Err()
+}
+
+func (n *Node) buildInfo(program string) (*buildinfo.BuildInfo, error) {
+	file, err := n.FS.Open(host.Relative(program))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if reader, ok := file.(io.ReaderAt); ok {
+		return buildinfo.Read(reader)
+	}
+	return nil, fs.ErrInvalid
+}
+
+// builtVersion finds the version that the makers of dockerd and containerd give the linker.
+func (n *Node) builtVersion(program string) *version.Version {
+	info, err := n.buildInfo(program)
+	if err != nil {
+		return nil
+	}
+	stamp := regexp.MustCompile(`version\.(?:Version|gitVersion)=['"]?v?[\d.]+`)
+	for _, setting := range info.Settings {
+		if setting.Key == "-ldflags" {
+			return firstVersion(stamp.FindString(setting.Value))
+		}
+	}
+	return nil
+}
