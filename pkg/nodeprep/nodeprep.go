@@ -8,29 +8,38 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/services"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/units"
 )
 
 // Main runs the plugin with the arguments after its name, and returns the exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return cli.Main(cli.Plugin[config]{
-		Name:    "nodeprep",
-		Kind:    "NodePrep",
-		Short:   "Tune a node's container runtime, and run containers as services, without losing one",
-		Example: "--registry-mirror https://mirror.example.com --log-opt max-size=50m",
-		Options: settings.Within(func(c *config) *spec.Runtime { return &c.Runtime }, spec.Options()),
-		Observe: observe,
+		Name:     "nodeprep",
+		Kind:     "NodePrep",
+		Short:    "Tune a node's container runtime, and run containers as services, without losing one",
+		Example:  "--registry-mirror https://mirror.example.com --log-opt max-size=50m",
+		Options:  settings.Within(func(c *config) *spec.Runtime { return &c.Runtime }, spec.Options()),
+		Nouns:    nouns(),
+		Validate: validateEntries,
+		Observe:  observe,
+		Formats:  []format.Format{units.Dependencies{}},
+		Status:   entriesStatus,
 	}, args, cli.Streams{In: stdin, Out: stdout, Err: stderr})
 }
 
 // config is the plugin's document in a settings file.
 type config struct {
-	Runtime spec.Runtime `yaml:",inline"`
+	Runtime  spec.Runtime      `yaml:",inline"`
+	Services services.Settings `yaml:"services,omitempty"`
+	Units    units.Settings    `yaml:"units,omitempty"`
 }
 
 type run = cli.Run[config]
 
-func observe(context.Context, *run) (change.Planner, error) {
-	return change.Planners{}, nil
+func observe(ctx context.Context, r *run) (change.Planner, error) {
+	return observeEntries(ctx, r)
 }

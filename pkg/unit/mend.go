@@ -11,8 +11,9 @@ import (
 	"strings"
 )
 
-// mendDropIn sorts late, so that its resets come after what they replace.
-const mendDropIn = "zz-nodeprep-rules.conf"
+// MendDropIn is the name of the drop-in that [Unit.Mend] writes. It sorts late,
+// so that its resets come after what they replace.
+const MendDropIn = "zz-nodeprep-rules.conf"
 
 // Repair is a file that [Unit.Mend] would write.
 type Repair struct {
@@ -61,7 +62,7 @@ func (u *Unit) Mend(limits Limits) ([]Repair, error) {
 		sections = append(sections, "[Service]\n"+strings.Join(service, "\n")+"\n")
 	}
 	if sections != nil {
-		repairs = append(repairs, Repair{File: File{path.Join(AdminDir, u.Name+".d", mendDropIn), strings.Join(sections, "\n"), 0o644}})
+		repairs = append(repairs, Repair{File: File{path.Join(AdminDir, u.Name+".d", MendDropIn), strings.Join(sections, "\n"), 0o644}})
 	}
 	return repairs, nil
 }

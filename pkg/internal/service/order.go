@@ -35,7 +35,7 @@ func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *c
 		return stage
 	}
 
-	running := expect(is, name)
+	running := Expect(is)
 	if state.Running() && changed {
 		t.Rewind(unitName)
 	}
@@ -94,8 +94,8 @@ func envFiles(u *unit.Unit) []string {
 	return files
 }
 
-// expect returns the check for what the unit asks of docker.
-func expect(u *unit.Unit, name string) Running {
+// Expect returns the check for what a unit asks of docker run.
+func Expect(u *unit.Unit) Running {
 	run, _ := u.DockerRun()
 	number := func(name string) int64 {
 		option, _ := run.Option(name)
@@ -103,7 +103,7 @@ func expect(u *unit.Unit, name string) Running {
 		return n
 	}
 	kind, _ := u.Last("Service", "Type")
-	return Running{Name: name, OneShot: kind.Value == "oneshot", Memory: number("memory"), CPUShares: number("cpu-shares")}
+	return Running{Name: run.ContainerName(), Unit: u.Name, OneShot: kind.Value == "oneshot", Memory: number("memory"), CPUShares: number("cpu-shares")}
 }
 
 func (c *container) startedBy(unitName string) bool {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,6 +17,8 @@ const settleTime = 1500 * time.Millisecond
 // Running checks that a service's container is up, stays up and has its limits.
 type Running struct {
 	Name string `json:"name"`
+	// Unit is NAME.service if empty.
+	Unit string `json:"unit,omitempty"`
 	// OneShot services need only have succeeded.
 	OneShot bool `json:"oneShot,omitempty"`
 	// A limit of 0 is not checked.
@@ -23,12 +26,14 @@ type Running struct {
 	CPUShares int64 `json:"cpuShares,omitempty"`
 }
 
+func (r Running) unit() string { return cmp.Or(r.Unit, r.Name+".service") }
+
 // Kind implements change.Check.
 func (Running) Kind() string { return "container-running" }
 
 func (r Running) String() string {
 	if r.OneShot {
-		return r.Name + ".service has succeeded"
+		return r.unit() + " has succeeded"
 	}
 	return "the container " + r.Name + " keeps running"
 }
@@ -50,7 +55,7 @@ func (r Running) Verify(ctx context.Context, probe change.Probe) error {
 }
 
 func (r Running) look(ctx context.Context, node *host.Node) (*container, error) {
-	if err := (change.UnitActive{Unit: r.Name + ".service"}).Verify(ctx, change.Probe{Node: node}); err != nil || r.OneShot {
+	if err := (change.UnitActive{Unit: r.unit()}).Verify(ctx, change.Probe{Node: node}); err != nil || r.OneShot {
 		return nil, err
 	}
 	if err := (change.UnitActive{Unit: dockerService}).Verify(ctx, change.Probe{Node: node}); err != nil {
@@ -84,7 +89,7 @@ func (r Running) limitsDiffer(c *container) error {
 func (r Running) Health(ctx context.Context, node *host.Node) (healthy bool, detail string) {
 	switch c, err := r.look(ctx, node); {
 	case err != nil:
-		return false, fmt.Sprintf("%v; see `journalctl -u %s`", err, r.Name)
+		return false, fmt.Sprintf("%v; see `journalctl -u %s`", err, r.unit())
 	case r.OneShot:
 		return true, "done"
 	default:

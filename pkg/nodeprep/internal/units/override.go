@@ -1,0 +1,49 @@
+package units
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// originLine is stored in overrides on nodes, so it never changes.
+var originLine = regexp.MustCompile(`^# Copied by kubectl nodeprep from (/.+), sha256:([0-9a-f]{64})\r?\n`)
+
+func digest(doc change.Document) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(doc.Data))) }
+
+// withOrigin heads an override with the file and the contents that it hides.
+func withOrigin(view change.View, content, origin string) (string, error) {
+	doc, err := view.Read(origin)
+	return fmt.Sprintf("# Copied by kubectl nodeprep from %s, sha256:%s%s%s",
+		origin, digest(doc), format.Newline(content), strings.TrimPrefix(content, format.BOM)), err
+}
+
+// outdatedOverrides reports the unit's copies whose originals have changed.
+func outdatedOverrides(now change.View, name string) []lint.Finding {
+	u, err := unit.Load(now.FS(), name)
+	if err != nil {
+		return nil
+	}
+	var findings []lint.Finding
+	for _, file := range append([]string{u.Path}, u.DropIns...) {
+		doc, _ := now.Read(file) // Load has just read it
+		match := originLine.FindStringSubmatch(string(doc.Data))
+		if match == nil {
+			continue
+		}
+		if origin, err := now.Read(match[1]); err == nil && digest(origin) != match[2] {
+			findings = append(findings, lint.Finding{
+				Rule: "packaged-unit-changed", Severity: lint.Warning, File: match[1],
+				Message: "the packaged unit has changed beneath its override " + file + ", since that was copied from it",
+				Fix:     "`kubectl nodeprep apply unit " + name + "` makes a fresh copy",
+			})
+		}
+	}
+	return findings
+}
