@@ -1,0 +1,160 @@
+package format
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// TOML edits a TOML document. Keys come from Key and Entry, and name values,
+// not tables; values come from TOMLValue.
+type TOML struct{}
+
+// Name implements Format.
+func (TOML) Name() string { return "toml" }
+
+// Empty implements Format. A comment says something.
+func (TOML) Empty(doc string) bool { return strings.TrimSpace(strings.TrimPrefix(doc, BOM)) == "" }
+
+// Get implements Format.
+func (TOML) Get(doc, key string) (string, bool, error) {
+	d, err := parseTOML(doc)
+	if err != nil {
+		return "", false, err
+	}
+	path, entry := tomlKey(key)
+	node, err := d.valueAt(path, entry != nil)
+	if node == nil {
+		return "", false, err
+	}
+	if entry == nil {
+		return TOMLValue(node.Value), true, nil
+	}
+	item, _ := d.item(path)
+	if found, ok := item.entry(entry); ok {
+		return TOMLValue(found.text), true, nil
+	}
+	return "", false, nil
+}
+
+// Set implements Format.
+func (TOML) Set(doc, key, value string) (string, error) {
+	return editTOML(doc, func(d *tomlDocument) (string, error) {
+		path, entry := tomlKey(key)
+		node, err := d.valueAt(path, entry != nil)
+		item, _ := d.item(path)
+		switch {
+		case err != nil:
+			return "", err
+		case node == nil && entry != nil:
+			return d.add(path, "["+value+"]"), nil
+		case node == nil:
+			return d.add(path, value), nil
+		case entry == nil:
+			return d.replace(item.value, value), nil
+		}
+		if found, ok := item.entry(entry); ok {
+			return d.replace(found.span, value), nil
+		}
+		return d.addEntry(item, value), nil
+	})
+}
+
+// Delete implements Format. Comments stay.
+func (f TOML) Delete(doc, key string) (string, error) {
+	if _, found, err := f.Get(doc, key); !found {
+		return doc, err
+	}
+	path, entry := tomlKey(key)
+	doc, err := editTOML(doc, func(d *tomlDocument) (string, error) {
+		item, _ := d.item(path)
+		if found, ok := item.entry(entry); ok && (len(d.root.Find(path...).Value.([]any)) > 1 || strings.Contains(d.text[item.start:item.end], "#")) {
+			return d.cutListed(found.span), nil
+		}
+		return d.cutItem(item), nil
+	})
+	for depth := len(path) - 1; depth > 0 && err == nil; depth-- {
+		doc, err = editTOML(doc, func(d *tomlDocument) (string, error) {
+			if item, ok := d.item(path[:depth]); ok && len(d.root.Find(item.path...).Members) == 0 {
+				return d.cutItem(item), nil
+			}
+			return d.text, nil
+		})
+	}
+	if err != nil || entry == nil {
+		return doc, err
+	}
+	return f.Delete(doc, key) // a list may hold an entry twice
+}
+
+// Rename gives the table or value at key another name, wherever the document spells it.
+func (TOML) Rename(doc, key, name string) (string, error) {
+	return editTOML(doc, func(d *tomlDocument) (string, error) {
+		path, _ := tomlKey(key)
+		if taken := d.root.Find(path[:len(path)-1]...).Find(name); taken != nil && d.root.Find(path...) != nil {
+			return "", &SyntaxError{taken.Line, fmt.Sprintf("%s and %s are two names for one table; keep one", TOMLPath(path...), TOMLPath(taken.Path...))}
+		}
+		for _, item := range slices.Backward(d.items) {
+			if item.below(path) && item.depth() < len(path) {
+				d.text = d.splice(item.keys[len(path)-1-item.depth()], TOMLPath(name))
+			}
+		}
+		return d.text, nil
+	})
+}
+
+// editTOML keeps a document's byte order mark and its lack of a final newline, and never returns one that is broken.
+func editTOML(doc string, edit func(*tomlDocument) (string, error)) (edited string, err error) {
+	edited = editLines(doc, func(lines []string) []string {
+		var d *tomlDocument
+		var text string
+		if d, err = parseTOML(strings.Join(lines, "")); err == nil {
+			text, err = edit(d)
+		}
+		return []string{text}
+	})
+	if err == nil {
+		_, err = parseTOML(edited)
+	}
+	return edited, err
+}
+
+// tomlKey splits a key into a value's path and, if it names one, a list entry.
+func tomlKey(key string) (path []string, entry *step) {
+	for _, s := range steps(key) {
+		if s.match != "" {
+			return path, &s
+		}
+		path = append(path, s.text)
+	}
+	return path, nil
+}
+
+func (item tomlItem) entry(s *step) (tomlEntry, bool) {
+	for _, entry := range item.entries {
+		if s != nil && s.matches(entry.text) {
+			return entry, true
+		}
+	}
+	return tomlEntry{}, false
+}
+
+// valueAt returns nil for a value that is absent, and an error if something else stands in its way.
+func (d *tomlDocument) valueAt(path []string, list bool) (*TOMLNode, error) {
+	node := d.root
+	for _, name := range path {
+		if node.Value != nil {
+			return nil, &SyntaxError{node.Line, TOMLPath(node.Path...) + " must be a table"}
+		}
+		if node = node.Find(name); node == nil {
+			return nil, nil
+		}
+	}
+	if item, _ := d.item(path); node.Value == nil || item.header {
+		return nil, &SyntaxError{node.Line, TOMLPath(path...) + " must be a value, not a table"}
+	}
+	if _, isList := node.Value.([]any); list && !isList {
+		return nil, &SyntaxError{node.Line, TOMLPath(path...) + " must be a list, in [ ]"}
+	}
+	return node, nil
+}
