@@ -1,0 +1,105 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var (
+	// reference is all the Jinja that is understood: a variable, and keys or indexes into it.
+	reference = regexp.MustCompile(`^\{\{\s*([A-Za-z_]\w*)((?:\.\w+|\[\d+\]|\['[^']*'\]|\["[^"]*"\])*)\s*\}\}`)
+	selector  = regexp.MustCompile(`\.(\w+)|\[(\d+)\]|\['([^']*)'\]|\["([^"]*)"\]`)
+	jinja     = regexp.MustCompile(`\{[{%#]`)
+)
+
+const plainAdvice = "write the value out, or give the setting by a flag or -f"
+
+// resolver follows the references of one variable. Its errors quote no value, as any may be secret.
+type resolver struct {
+	scope Scope
+	// through are the variables being resolved, outermost first.
+	through []string
+	steps   int
+}
+
+// resolve returns a value that is neither Jinja nor encrypted. What a list or a mapping holds is left for when it is read.
+func (r *resolver) resolve(v *value) (*value, error) {
+	const longest = 1 << 20
+	if v.kind == vault {
+		return nil, errors.New("the value is encrypted with ansible-vault; give the setting by a flag or -f")
+	}
+	if v.kind != text {
+		return v, nil
+	}
+	var out strings.Builder
+	for rest := v.text; ; {
+		start := jinja.FindStringIndex(rest)
+		if start == nil {
+			return &value{kind: verbatim, text: out.String() + rest, place: v.place}, nil
+		}
+		m := reference.FindStringSubmatch(rest[start[0]:])
+		if m == nil {
+			return nil, errors.New("only plain references such as {{ name }} are resolved, and no other Jinja; " + plainAdvice)
+		}
+		target, err := r.follow(m[1], m[2])
+		switch {
+		case err != nil:
+			return nil, err
+		case m[0] == strings.TrimSpace(v.text):
+			return target, nil
+		case target.kind == list || target.kind == mapping:
+			return nil, fmt.Errorf("%s is not a single value, so it cannot be part of a text", m[0])
+		case out.Len()+len(target.text) > longest:
+			return nil, fmt.Errorf("the references make more than %d bytes of text", longest)
+		}
+		out.WriteString(rest[:start[0]] + target.text)
+		rest = rest[start[0]+len(m[0]):]
+	}
+}
+
+func (r *resolver) follow(name, selectors string) (*value, error) {
+	const mostSteps = 10_000
+	if slices.Contains(r.through, name+selectors) {
+		return nil, fmt.Errorf("%s refers to itself", name)
+	}
+	if r.steps++; r.steps > mostSteps || len(r.through) > maxDepth {
+		return nil, errors.New("too many references lead to others")
+	}
+	r.through = append(r.through, name+selectors)
+	defer func() { r.through = r.through[:len(r.through)-1] }()
+
+	v := r.lookup(name)
+	for keys := selector.FindAllStringSubmatch(selectors, -1); v != nil; keys = keys[1:] {
+		resolved, err := r.resolve(v)
+		if err != nil {
+			return nil, fmt.Errorf("%s (%s): %w", name, v.place, err)
+		}
+		if len(keys) == 0 {
+			return resolved, nil
+		}
+		key := strings.Join(keys[0][1:], "")
+		v = resolved.get(key)
+		if i, err := strconv.Atoi(key); err == nil && resolved.kind == list && i >= 0 && i < len(resolved.fields) {
+			v = resolved.fields[i].value
+		}
+	}
+	if files := r.scope.encryptedFiles(); len(files) > 0 {
+		return nil, fmt.Errorf("%s%s is not set, unless in %s, which is encrypted with ansible-vault; give the setting by a flag or -f", name, selectors, strings.Join(files, " or "))
+	}
+	return nil, fmt.Errorf("%s%s is not set in the inventory, and neither Kubespray's defaults nor facts are known here; set it, or give the setting by a flag or -f", name, selectors)
+}
+
+func (r *resolver) lookup(name string) *value {
+	switch name {
+	case "inventory_hostname":
+		return &value{kind: verbatim, text: r.scope.Name}
+	case "inventory_hostname_short":
+		short, _, _ := strings.Cut(r.scope.Name, ".")
+		return &value{kind: verbatim, text: short}
+	}
+	return r.scope.layers.get(name)
+}

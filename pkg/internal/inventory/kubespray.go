@@ -1,0 +1,51 @@
+package inventory
+
+import "cmp"
+
+// Kubespray's groups, by their present names. Load fills them from the old ones.
+const (
+	Cluster         = "k8s_cluster"
+	ControlPlane    = "kube_control_plane"
+	Workers         = "kube_node"
+	RouteReflectors = "calico_rr"
+	Etcd            = "etcd"
+)
+
+// deriveGroups does what Kubespray's first play does with group_by. So
+// group_vars/k8s_cluster applies although no section names that group.
+func (inv *Inventory) deriveGroups() {
+	fill := func(name string, sources ...string) {
+		for _, source := range sources {
+			for _, h := range inv.Group(source) {
+				inv.group(name, Place{File: inv.Path}).add(h)
+			}
+		}
+	}
+	fill(ControlPlane, "kube-master")
+	fill(Workers, "kube-node")
+	fill(RouteReflectors, "calico-rr")
+	fill(Cluster, "k8s-cluster")
+	if len(inv.Group(Cluster)) == 0 {
+		fill(Cluster, ControlPlane, Workers, RouteReflectors)
+	}
+}
+
+// Address returns the variable that says where other hosts reach this one. With
+// none of its own, Kubespray would ask the host; Ansible's address is the best that files can give.
+func (s Scope) Address() Var {
+	if s.IPv6Only() {
+		return s.Var("access_ip6", "ip6", "ansible_host", "ansible_ssh_host")
+	}
+	return s.Var("access_ip", "ip", "ansible_host", "ansible_ssh_host")
+}
+
+// IPv6Only reports whether the cluster does without IPv4.
+func (s Scope) IPv6Only() bool {
+	ipv4, stated := s.Var("ipv4_stack").Bool()
+	return stated && !ipv4
+}
+
+// NodeName returns the name of the host's node in Kubernetes, as far as files can tell.
+func (h *Host) NodeName() string {
+	return cmp.Or(new(Reader).Of(h).Var("kube_override_hostname").Text(), h.Name)
+}

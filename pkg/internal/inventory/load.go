@@ -1,0 +1,183 @@
+package inventory
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// maxFileSize leaves room for `ansible-inventory --list`, which repeats every variable for every host.
+const maxFileSize = 64 << 20
+
+const listAdvice = "give -i the output of `ansible-inventory -i INVENTORY --list` instead"
+
+// Load reads an inventory file, a folder of them or, given "-", stdin; and the
+// group_vars and host_vars beside it. It adds the groups that Kubespray derives.
+func Load(path string, stdin io.Reader) (*Inventory, error) {
+	inv, varsDir, err := readSources(path, stdin)
+	if err != nil {
+		return nil, err
+	}
+	inv.deriveGroups()
+	return inv, inv.finish(varsDir)
+}
+
+func readSources(path string, stdin io.Reader) (inv *Inventory, varsDir string, err error) {
+	if path == "-" {
+		inv = newInventory("standard input")
+		content, err := readText(inv.Path, stdin)
+		if err != nil {
+			return nil, "", err
+		}
+		return inv, "", inv.parse(inv.Path, content)
+	}
+	inv, varsDir = newInventory(path), filepath.Dir(path)
+	files := []string{path}
+	if info, err := os.Stat(path); err != nil {
+		return nil, "", fmt.Errorf("cannot read the inventory: %w", err)
+	} else if info.IsDir() {
+		varsDir = path
+		if files, err = filesBelow(path, isInventorySource, 0); err != nil {
+			return nil, "", err
+		}
+	}
+	for _, file := range files {
+		content, err := readFile(file)
+		if err == nil {
+			err = inv.parse(file, content)
+		}
+		if err != nil {
+			return nil, "", err
+		}
+	}
+	return inv, varsDir, nil
+}
+
+func (inv *Inventory) finish(varsDir string) error {
+	if err := inv.measureDepths(); err != nil {
+		return err
+	}
+	if len(inv.hosts) == 0 {
+		return fmt.Errorf("%s lists no hosts; give -i the inventory's own file, such as inventory.ini or hosts.yaml", inv.Path)
+	}
+	inv.rankGroups()
+	if varsDir == "" {
+		return nil
+	}
+	return inv.readVarsFiles(varsDir)
+}
+
+// isInventorySource leaves out what Ansible does in a folder, and what Kubespray keeps there.
+func isInventorySource(name string, _ bool) bool {
+	return !slices.Contains([]string{"group_vars", "host_vars", "vars_plugins", "artifacts", "credentials", "patches"}, name) &&
+		!slices.Contains([]string{".pyc", ".pyo", ".swp", ".bak", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry", ".creds", ".gpg"}, filepath.Ext(name))
+}
+
+// filesBelow lists a folder's files by name, depth first, without hidden files and editors' backups.
+func filesBelow(dir string, wanted func(name string, isDir bool) bool, depth int) ([]string, error) {
+	const deepest = 16
+	if depth > deepest {
+		return nil, fmt.Errorf("%s: folders are nested more than %d deep; look for a link to a folder above", dir, deepest)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var files []string
+	for _, entry := range entries {
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		info, err := os.Stat(path)
+		switch {
+		case err != nil, strings.HasPrefix(name, "."), strings.HasSuffix(name, "~"), !wanted(name, info.IsDir()):
+		case info.IsDir():
+			inner, err := filesBelow(path, wanted, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, inner...)
+		case info.Mode().IsRegular():
+			files = append(files, path)
+		}
+	}
+	return files, nil
+}
+
+var startsYAML = regexp.MustCompile(`^(---|%YAML|\{|[^\s\[]+\s*:(\s|$))`)
+
+// parse tells the formats apart by content, since an inventory's name may say nothing.
+func (inv *Inventory) parse(file, content string) error {
+	if isEncrypted(content) {
+		return fmt.Errorf("%s is encrypted with ansible-vault; %s", file, listAdvice)
+	}
+	first := ""
+	for line := range strings.Lines(content) {
+		if first = strings.TrimSpace(line); first != "" && first[0] != '#' && first[0] != ';' {
+			break
+		}
+	}
+	namedYAML := slices.Contains(yamlExtensions, filepath.Ext(file))
+	var err error
+	if startsYAML.MatchString(first) || namedYAML && !sectionLine.MatchString(first) {
+		err = inv.parseStructured(file, content)
+	} else {
+		err = inv.parseINI(file, content)
+	}
+	if err != nil && strings.HasPrefix(content, "#!/") {
+		return fmt.Errorf("%s is a script, and none is run; %s", file, listAdvice)
+	}
+	return err
+}
+
+func isEncrypted(content string) bool { return strings.HasPrefix(content, "$ANSIBLE_VAULT;") }
+
+func readFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return readText(path, file)
+}
+
+// readText returns text in UTF-8, with no byte order mark and only "\n" between lines.
+func readText(name string, source io.Reader) (string, error) {
+	data, err := host.ReadAtMost(source, maxFileSize)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	var content string
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		content = decodeUTF16(data, binary.LittleEndian)
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		content = decodeUTF16(data, binary.BigEndian)
+	default:
+		content = string(data)
+	}
+	if strings.ContainsRune(content, 0) {
+		return "", errors.New(name + " is not text; save it as UTF-8")
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(strings.TrimPrefix(content, "\ufeff"), "\r\n", "\n"), "\r", "\n"), nil
+}
+
+func decodeUTF16(data []byte, order binary.ByteOrder) string {
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -1,0 +1,90 @@
+package inventory
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Place is where something is written.
+type Place struct {
+	File string
+	Line int
+}
+
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+func (p Place) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+}
+
+type kind uint8
+
+const (
+	null kind = iota
+	// text may hold Jinja; verbatim is text marked !unsafe, which never does.
+	text
+	verbatim
+	// bare is an unquoted number or boolean. It keeps its spelling, in which 1.10 is not 1.1.
+	bare
+	vault
+	list
+	mapping
+)
+
+// value is data from any of the formats, before Jinja.
+type value struct {
+	kind kind
+	text string
+	// fields are a mapping's, or a list's with no keys.
+	fields []field
+	place  Place
+}
+
+type field struct {
+	key   string
+	value *value
+}
+
+// get returns the last value given for a key of a mapping, or nil.
+func (v *value) get(key string) *value {
+	if v != nil && v.kind == mapping {
+		for _, f := range slices.Backward(v.fields) {
+			if f.key == key {
+				return f.value
+			}
+		}
+	}
+	return nil
+}
+
+// lastWins drops repeated keys as a Python dict does: the first gives the position, the last the value.
+func lastWins(fields []field) []field {
+	at := make(map[string]int, len(fields))
+	kept := fields[:0]
+	for _, f := range fields {
+		if i, seen := at[f.key]; seen {
+			kept[i] = f
+		} else {
+			at[f.key] = len(kept)
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+// layers are mappings of variables, weakest first.
+type layers []*value
+
+func (l layers) get(name string) *value {
+	for _, layer := range slices.Backward(l) {
+		if v := layer.get(name); v != nil {
+			return v
+		}
+	}
+	return nil
+}
