@@ -18,16 +18,17 @@ import (
 // Main runs the plugin with the arguments after its name, and returns the exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return cli.Main(cli.Plugin[config]{
-		Name:     "nodeprep",
-		Kind:     "NodePrep",
-		Short:    "Tune a node's container runtime, and run containers as services, without losing one",
-		Example:  "--registry-mirror https://mirror.example.com --log-opt max-size=50m",
-		Options:  settings.Within(func(c *config) *spec.Runtime { return &c.Runtime }, spec.Options()),
-		Nouns:    nouns(),
-		Validate: validateEntries,
-		Observe:  observe,
-		Formats:  []format.Format{units.Dependencies{}},
-		Status:   entriesStatus,
+		Name:      "nodeprep",
+		Kind:      "NodePrep",
+		Short:     "Tune a node's container runtime, and run containers as services, without losing one",
+		Example:   "--registry-mirror https://mirror.example.com --log-opt max-size=50m",
+		Options:   settings.Within(func(c *config) *spec.Runtime { return &c.Runtime }, spec.Options()),
+		Nouns:     nouns(),
+		Validate:  validateEntries,
+		Observe:   observe,
+		Inventory: cli.Inventory[config]{Import: importInventory},
+		Formats:   []format.Format{units.Dependencies{}},
+		Status:    entriesStatus,
 	}, args, cli.Streams{In: stdin, Out: stdout, Err: stderr})
 }
 

@@ -14,7 +14,7 @@ func (in *invocation[S]) writes() bool { return in.verb.name != "diff" && !in.dr
 
 // apply is diff too.
 func (in *invocation[S]) apply(ctx context.Context) (Result, error) {
-	file, err := in.readFile(ctx)
+	file, err := in.readSettings(ctx)
 	if err != nil {
 		return Result{}, err
 	}

@@ -24,12 +24,18 @@ func (a *app[S]) checkVerb() verb[S] {
 	return verb[S]{
 		name: "check", short: "Find faults in the node's files, whoever wrote them",
 		examples: []string{"check", "check --root /mnt/image --fail-on error"}, own: &Command[S]{},
-		flags: func(_ *invocation[S], flags *pflag.FlagSet) {
+		flags: func(in *invocation[S], flags *pflag.FlagSet) {
+			in.addInventoryFlags(flags)
 			flags.StringSliceVar(&given.ignore, "ignore", nil, "leave out the findings of this `RULE`; repeatable")
 			flags.StringVar(&given.failOn, "fail-on", string(lint.Warning), "the mildest `severity` that gives exit code 1: error or warning")
 			flags.BoolVar(&given.listRules, "list-rules", false, "print the rules' names, and check nothing")
 		},
-		run: func(in *invocation[S], _ context.Context) (Result, error) { return in.check(given) },
+		run: func(in *invocation[S], ctx context.Context) (Result, error) {
+			if err := in.checkAgainstInventory(ctx); err != nil {
+				return Result{}, err
+			}
+			return in.check(given)
+		},
 	}
 }
 

@@ -66,6 +66,7 @@ func (in *invocation[S]) addSettingsFlags(flags *pflag.FlagSet) {
 	if !in.namesEntries() {
 		flags.StringVarP(&in.file, "filename", "f", "", "take all settings from `FILE` (- for standard input) instead of the stored ones")
 	}
+	in.addInventoryFlags(flags)
 }
 
 // readFile takes in -f. It comes before the lock, as a pipe may keep it waiting.
@@ -91,41 +92,77 @@ func (in *invocation[S]) readFile(ctx context.Context) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("-f %s: %w", in.file, err)
 		}
-		return data, nil
+		return append([]byte{}, data...), nil // nil would mean no file
 	case <-ctx.Done():
 		return nil, errors.New("interrupted")
 	}
 }
 
+// decodeFile reads the plugin's document in a settings file; with no file, it returns empty settings.
+func (in *invocation[S]) decodeFile(file []byte, stored string) (*S, error) {
+	if file == nil {
+		return new(S), nil
+	}
+	name := in.file
+	if name == "-" {
+		name = "standard input"
+	}
+	return settings.Decode[S](name, file, in.Kind, stored)
+}
+
 // wantGiven makes the run's settings those of the file, or else the stored ones, with the flags on top.
-func (in *invocation[S]) wantGiven(file []byte) (err error) {
+func (in *invocation[S]) wantGiven(file []byte) error {
 	s, intent := in.run.Settings, in.run.Request.Intent
-	if in.file != "" {
-		name := in.file
-		if name == "-" {
-			name = "standard input"
-		}
-		if s, err = settings.Decode[S](name, file, in.Kind, intent.Settings); err != nil {
-			return err
-		}
+	filed, err := in.decodeFile(file, intent.Settings)
+	switch {
+	case err != nil:
+		return err
+	case in.namesEntries() && !in.hasOnlyNamed(file):
+		return fmt.Errorf("-f states all the settings, so name no %s: kubectl %s %s -f FILE", in.noun.Name, in.Name, in.verb.name)
+	case in.namesEntries():
+		settings.Overlay(s, filed) // what -i says of the entries; the other parts stay
+	case file != nil:
+		s = filed
+	}
+	if err := in.setFlags(s); err != nil {
+		return err
 	}
 	if in.namesEntries() {
 		for _, name := range in.names {
-			name = in.entryName(name)
-			if err := in.noun.Add(s, name, in.command); err != nil {
-				return err
-			}
-			if err := in.setOptions(s, name); err != nil {
-				return err
-			}
-			in.cover(name)
+			in.cover(in.entryName(name))
 		}
 		return in.want(s, intent.Main)
 	}
-	if err := in.setOptions(s, ""); err != nil {
-		return err
-	}
 	return in.want(s, intent.Main || !in.hasOnlyEntries(s))
+}
+
+// hasOnlyNamed reports whether a settings file is about nothing but the entries on the command line.
+func (in *invocation[S]) hasOnlyNamed(file []byte) bool {
+	rest, err := in.decodeFile(file, in.run.Request.Intent.Settings)
+	if err != nil {
+		return false
+	}
+	for _, name := range in.names {
+		in.noun.Drop(rest, in.entryName(name))
+	}
+	return in.isEmpty(rest)
+}
+
+// setFlags puts the command line's entries and options into settings.
+func (in *invocation[S]) setFlags(s *S) error {
+	if !in.namesEntries() {
+		return in.setOptions(s, "")
+	}
+	for _, name := range in.names {
+		name = in.entryName(name)
+		if err := in.noun.Add(s, name, in.command); err != nil {
+			return err
+		}
+		if err := in.setOptions(s, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (in *invocation[S]) cover(entry string) {

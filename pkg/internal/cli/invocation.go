@@ -25,6 +25,7 @@ type invocation[S any] struct {
 
 	names, command []string
 	file           string
+	inventory      inventoryInput
 	given          []givenOption
 	restart        restartFlag
 	dryRun         bool
@@ -164,6 +165,9 @@ func (in *invocation[S]) cause() string {
 		words = append(words, in.noun.Name)
 	}
 	words = append(words, in.names...)
+	if in.hasInventory() {
+		words = append(words, "-i", in.inventory.paths[0])
+	}
 	if in.file != "" {
 		words = append(words, "-f", in.file)
 	}

@@ -140,6 +140,7 @@ func (a *app[S]) command(v verb[S], noun *Noun[S]) *cobra.Command {
 		if err == nil {
 			result, err = v.run(in, cmd.Context())
 		}
+		in.addInventoryFindings(&result)
 		in.close()
 		a.finish(result, err)
 	}

@@ -28,6 +28,8 @@ type Plugin[S any] struct {
 	Nouns   []Noun[S]
 	// Steer adds flags that steer one diff, apply, rollback or remove, and are never stored.
 	Steer func(verb string, flags *pflag.FlagSet)
+	// Inventory gives the plugin -i and --host.
+	Inventory Inventory[S]
 	// Validate checks what no single field can. Removal skips it.
 	Validate func(*Run[S]) error
 

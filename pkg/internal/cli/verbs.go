@@ -71,7 +71,7 @@ func (a *app[S]) ownVerb(c Command[S]) verb[S] {
 }
 
 func (in *invocation[S]) runOwn(ctx context.Context) (Result, error) {
-	file, err := in.readFile(ctx)
+	file, err := in.readSettings(ctx)
 	if err != nil {
 		return Result{}, err
 	}

@@ -10,6 +10,21 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
+// The rules of findings about an inventory, in any plugin.
+var (
+	// Encrypted is a file whose variables cannot be seen.
+	Encrypted = lint.Rule{Name: "inventory-encrypted", Severity: lint.Info}
+	// Unused is a variable that Kubespray would act on, and this run does not.
+	Unused = lint.Rule{Name: "inventory-unused", Severity: lint.Warning}
+	// Ambiguous is a value that Ansible, or the machine itself, takes for something else.
+	Ambiguous = lint.Rule{Name: "inventory-ambiguous", Severity: lint.Warning}
+	// Outside is a host that is not in the cluster.
+	Outside = lint.Rule{Name: "inventory-outside-cluster", Severity: lint.Info}
+)
+
+// Rules lists the rules above.
+func Rules() []lint.Rule { return []lint.Rule{Encrypted, Unused, Ambiguous, Outside} }
+
 // Reader reads variables, and gathers their faults so that all are reported at
 // once. Only a variable that is read can be at fault. The zero Reader is ready for use.
 type Reader struct {
@@ -30,9 +45,9 @@ func (r *Reader) Fail(err error) {
 }
 
 // Note records a finding, once.
-func (r *Reader) Note(at Place, severity lint.Severity, rule, message, fix string) {
+func (r *Reader) Note(at Place, rule lint.Rule, message, fix string) {
 	const most = 100
-	finding := lint.Finding{Rule: rule, Severity: severity, File: at.File, Line: at.Line, Message: message, Fix: fix}
+	finding := lint.Finding{Rule: rule.Name, Severity: rule.Severity, File: at.File, Line: at.Line, Message: message, Fix: fix}
 	if len(r.Findings) < most && !slices.Contains(r.Findings, finding) {
 		r.Findings = append(r.Findings, finding)
 	}
@@ -48,7 +63,7 @@ type Scope struct {
 // Of returns a host's variables.
 func (r *Reader) Of(h *Host) Scope {
 	for _, file := range h.encryptedFiles() {
-		r.Note(Place{File: file}, lint.Info, "inventory-encrypted",
+		r.Note(Place{File: file}, Encrypted,
 			"the file is encrypted with ansible-vault, so its variables count as absent", "if one of them matters here, "+listAdvice)
 	}
 	return Scope{h, r, h.layers()}
@@ -105,8 +120,8 @@ func (v Var) Fail(err error) {
 }
 
 // Note records a finding about the variable. The message follows its name.
-func (v Var) Note(severity lint.Severity, rule, message, fix string) {
-	v.scope.reader.Note(v.Place(), severity, rule, v.Name+" "+message, fix)
+func (v Var) Note(rule lint.Rule, message, fix string) {
+	v.scope.reader.Note(v.Place(), rule, v.Name+" "+message, fix)
 }
 
 func (v Var) resolved() *value {
@@ -128,6 +143,14 @@ func (v Var) Text() string {
 		v.Fail(errors.New("expected a single value"))
 	}
 	return strings.TrimSpace(resolved.text)
+}
+
+// Required is Text for a value that must be there.
+func (v Var) Required() string {
+	if !v.Stated() {
+		v.Fail(errors.New("this is missing"))
+	}
+	return v.Text()
 }
 
 // Unquoted reports whether Ansible takes the value for a number or a boolean, and may so respell it.

@@ -1,0 +1,217 @@
+package nodeprep
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/inventory"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/spec"
+)
+
+// importer maps Kubespray's variables onto the settings; docs/inventory.md has the table.
+type importer struct {
+	*cli.Import[config]
+	cli.Options[config]
+}
+
+func importInventory(im *cli.Import[config]) {
+	i := importer{im, im.Main()}
+	if im.Noun == "" {
+		i.runtime()
+		i.networkPlugin()
+		i.proxy()
+	}
+	i.limits()
+}
+
+func (i importer) runtime() {
+	i.Set("runtime", i.Host.Var("container_manager"))
+	// Kubespray's sample sets variables of both runtimes, and heeds only those of the one in use.
+	switch cmp.Or(i.Given.Runtime.Name, i.Settings.Runtime.Name) {
+	case spec.Docker:
+		i.docker()
+	case "containerd":
+		i.containerd()
+	default:
+		// Inventories had no container_manager while docker was the only choice.
+		if i.hasVar("containerd_") && !i.hasVar("docker_") {
+			i.containerd()
+		} else {
+			i.docker()
+		}
+	}
+}
+
+func (i importer) hasVar(prefix string) bool {
+	return slices.ContainsFunc(i.Host.VarNames(), func(name string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// docker goes in the order of Kubespray's command line, where the last flag wins.
+func (i importer) docker() {
+	i.Set("docker-bin-dir", i.Host.Var("docker_bin_dir"))
+	if i.TakesEntries("docker-opt") {
+		i.dockerFlags(i.Host.Var("docker_options"))
+	}
+	i.Set("cgroup-driver", i.Host.Var("docker_cgroup_driver"))
+	i.Add("insecure-registry", i.Host.Var("docker_insecure_registries"))
+	i.Add("registry-mirror", i.Host.Var("docker_registry_mirrors"))
+	i.Set("data-root", i.Host.Var("docker_daemon_graph"))
+	if i.TakesEntries("log-opt") {
+		i.dockerFlags(i.Host.Var("docker_log_opts"))
+	}
+}
+
+// dockerFlags sorts dockerd's flags into our own settings where we have one, so that no option is stated twice.
+func (i importer) dockerFlags(v inventory.Var) {
+	for _, item := range v.List() {
+		words, err := inventory.Words(item.Text())
+		item.Fail(err)
+		if len(words) > 0 && !strings.HasPrefix(words[0], "-") {
+			item.Fail(fmt.Errorf("expected flags of dockerd, such as --mtu=1400, not %q", words[0]))
+		}
+		for _, flag := range docker.ParseFlags(docker.Args(words)) {
+			option, value := "docker-opt", flag.String()
+			switch driver, isDriver := strings.CutPrefix(flag.Value, "native.cgroupdriver="); {
+			case flag.Name == "exec-opt" && isDriver:
+				option, value = "cgroup-driver", driver
+			case flag.Name == "graph": // its name before 17.05
+				option, value = "data-root", flag.Value
+			case slices.Contains([]string{"registry-mirror", "insecure-registry", "log-opt", "data-root", "live-restore", "http-proxy", "https-proxy", "no-proxy"}, flag.Name):
+				option, value = flag.Name, flag.Value
+			}
+			if i.TakesEntries(option) {
+				i.Put(option, value, item)
+			}
+		}
+	}
+}
+
+func (i importer) containerd() {
+	if i.Takes("cgroup-driver") {
+		v := i.Host.Var("containerd_use_systemd_cgroup")
+		if systemd, stated := v.Bool(); systemd {
+			i.Put("cgroup-driver", "systemd", v)
+		} else if stated {
+			i.Put("cgroup-driver", "cgroupfs", v)
+		}
+	}
+	i.Set("data-root", i.Host.Var("containerd_storage_dir"))
+	if !i.TakesEntries("registry-mirror") {
+		return
+	}
+	for _, registry := range i.Host.Var("containerd_registries_mirrors").List() {
+		prefix := registry.Field("prefix").Required()
+		for _, mirror := range registry.Field("mirrors").List() {
+			skipVerify, _ := mirror.Field("skip_verify").Bool()
+			i.containerdMirror(prefix, mirror.Field("host"), skipVerify)
+			overridesPath, _ := mirror.Field("override_path").Bool()
+			for _, key := range []string{"override_path", "ca", "client", "header"} {
+				if v := mirror.Field(key); v.Stated() && (key != "override_path" || overridesPath) {
+					v.Note(inventory.Unused, "has no setting here, so the mirror is written without it", "keep it in the registry's hosts.toml by other means")
+				}
+			}
+		}
+	}
+	// These two gave way to the list above in Kubespray 2.23.
+	for _, name := range []string{"containerd_registries", "containerd_insecure_registries"} {
+		registries := i.Host.Var(name)
+		for _, registry := range registries.Keys() {
+			for _, address := range registries.Field(registry).List() {
+				i.containerdMirror(registry, address, name == "containerd_insecure_registries")
+			}
+		}
+	}
+}
+
+func (i importer) containerdMirror(registry string, v inventory.Var, skipVerify bool) {
+	address := v.Required()
+	if registry == "" || address == "" {
+		return
+	}
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	// Kubespray lists the registry itself among its mirrors.
+	_, rest, _ := strings.Cut(address, "://")
+	server, _, _ := strings.Cut(rest, "/")
+	if itself := strings.TrimSuffix(address, "/"); itself != "https://"+registry && (registry != spec.DefaultRegistry || itself != "https://registry-1.docker.io") {
+		i.Put("registry-mirror", registry+"="+address, v)
+	}
+	if skipVerify && i.TakesEntries("insecure-registry") {
+		i.Put("insecure-registry", server, v)
+	}
+}
+
+func (i importer) networkPlugin() {
+	if !i.Takes("network-plugin") {
+		return
+	}
+	v := i.Host.Var("kube_network_plugin")
+	switch name := strings.ToLower(v.Text()); name {
+	case "cilium", "cni", "custom_cni", "kube-ovn", "kube-router", "macvlan", "canal", "contiv", "cloud", "ovn4nfv":
+		// They ask nothing of the runtime.
+	default:
+		i.Put("network-plugin", name, v)
+	}
+}
+
+func (i importer) proxy() {
+	i.Set("http-proxy", i.Host.Var("http_proxy"))
+	i.Set("https-proxy", i.Host.Var("https_proxy"))
+	if !i.Takes("no-proxy") {
+		return
+	}
+	noProxy := i.Host.Var("no_proxy")
+	var hosts []string
+	for _, item := range noProxy.List() {
+		hosts = append(hosts, item.Text())
+	}
+	i.Put("no-proxy", strings.Join(hosts, ","), noProxy)
+	if proxy := i.Host.Var("http_proxy", "https_proxy"); proxy.Stated() && !noProxy.Stated() {
+		proxy.Note(inventory.Unused.As(lint.Info), "is set and no_proxy is not, so the runtime's NO_PROXY stays as it is; Kubespray would make one up from the cluster's addresses",
+			"set no_proxy in the inventory, or give --no-proxy")
+	}
+}
+
+// limits go to the services and units that the command line or -f names: an inventory names none.
+func (i importer) limits() {
+	used := map[string]bool{}
+	take := func(noun, entry string, names ...string) {
+		options := i.Of(noun, entry)
+		for _, resource := range []string{"memory", "cpu"} {
+			var variables []string
+			for _, name := range names {
+				variable := strings.ReplaceAll(name, "-", "_") + "_" + resource + "_limit"
+				variables, used[variable] = append(variables, variable), true
+			}
+			options.Set(resource, i.Host.Var(variables...))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(i.Given.Services)) {
+		if service := i.Given.Services[name]; service != nil {
+			take("service", name, name, string(service.Preset))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(i.Given.Units)) {
+		base := strings.TrimSuffix(name, ".service")
+		take("unit", name, base, strings.Replace(base, "flanneld", "flannel", 1))
+	}
+	if i.Noun != "" || i.Verb == "check" {
+		return
+	}
+	// The other limits of Kubespray's are for pods.
+	for _, name := range []string{"etcd", "kubelet", "calico_node", "calico_rr", "flannel", "weave"} {
+		for _, variable := range []string{name + "_memory_limit", name + "_cpu_limit"} {
+			if v := i.Host.Var(variable); v.Stated() && !used[variable] {
+				v.Note(inventory.Unused.As(lint.Info), "limits nothing, as no service or unit of that name is in the settings",
+					fmt.Sprintf("if it runs in docker: kubectl nodeprep apply unit %s -i %s", strings.ReplaceAll(name, "_", "-"), i.Inventory.Path))
+			}
+		}
+	}
+}
