@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
@@ -19,9 +20,10 @@ import (
 func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *change.Stage {
 	unitName, state := name+".service", o.units[name]
 	was, is := load(t.Before, unitName), load(t.After, unitName)
-	inputs = slices.Concat(inputs, envFiles(was), envFiles(is), []string{unitPath(name)})
-	targets := append(slices.Clone(inputs), linkPath(name))
-	changed := t.Loaded(unitName).Differs(t.After, inputs...)
+	inputs = slices.Concat(inputs, envFiles(was), envFiles(is))
+	targets := append(slices.Clone(inputs), unitPath(name), linkPath(name))
+	loaded := t.Loaded(unitName)
+	changed := loaded.Differs(t.After, inputs...) || !slices.Equal(startCommands(load(loaded, unitName)), startCommands(is))
 	wasOurs, stopped := was != nil && isOurs(was), state.Active == "inactive" || state.Active == "failed"
 
 	if is == nil || !isOurs(is) {
@@ -74,6 +76,29 @@ func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *c
 func load(view change.View, name string) *unit.Unit {
 	u, _ := unit.Load(view.FS(), name)
 	return u
+}
+
+// startCommands returns the words that decide what a start of the unit runs.
+// The rest of a unit takes effect on a daemon-reload, and which docker client
+// started a container makes no difference to it.
+func startCommands(u *unit.Unit) []string {
+	if u == nil {
+		return nil
+	}
+	run, _ := u.DockerRun()
+	var words []string
+	for _, key := range []string{"ExecStartPre", "ExecStart"} {
+		commands, _ := u.Commands(key)
+		for _, command := range commands {
+			for _, word := range command.Words {
+				if len(run.Command.Words) > 0 && (word == run.Command.Words[0] || command.Setting != run.Command.Setting) {
+					word = strings.ReplaceAll(word, run.Command.Words[0], "docker")
+				}
+				words = append(words, word)
+			}
+		}
+	}
+	return words
 }
 
 // envFiles lists the files that the unit's container gets its variables from.
