@@ -171,15 +171,12 @@ func (c Container) runCommand(env containerEnv) string {
 			add(flag, value)
 		}
 	}
-	if c.OneShot {
-		add(c.Docker, "run", "--name", c.Name)
-	} else {
-		add(c.Docker, "run", "--detach", "--name", c.Name)
+	run := []string{c.Docker, "run", "--name", c.Name}
+	if !c.OneShot {
+		run = append(run, "--detach")
 	}
+	add(append(run, c.Limits.flags()...)...)
 	add("--label", ContainerLabel+"="+c.UnitName())
-	if limits := c.Limits.flags(); limits != nil {
-		add(limits...)
-	}
 	if c.HostNetwork {
 		add("--network=host")
 	}
@@ -233,12 +230,14 @@ code=$(DOCKER wait NAME) || code=1;
 [ $code = 0 ] && [ "$(daemon)" != "$seen" ] && exit 1;
 exit $code`
 
-const cleanUpScript = `DOCKER ps -a -f label=` + ContainerLabel + `=NAME.service --format {{.Names}} | grep -qxF NAME &&
-DOCKER rm -f NAME`
+const cleanUpScript = `DOCKER ps -a -f label=` + ContainerLabel + `=NAME.service --format {{.Names}} | grep -qxF NAME && DOCKER rm -f NAME`
 
 // script makes an Exec line of a shell script that has no single quote.
 func (c Container) script(text string) string {
-	return "/bin/sh -c '\\\n  " + strings.NewReplacer(
+	if strings.Contains(text, "\n") {
+		text = "\n" + text
+	}
+	return "/bin/sh -c '" + strings.NewReplacer(
 		"DOCKER", strings.ReplaceAll(c.dockerForShell(), "%", "%%"), "NAME", c.Name, "$", "$$", "%", "%%", "\n", " \\\n  ",
 	).Replace(text) + "'"
 }

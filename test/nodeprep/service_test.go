@@ -96,6 +96,7 @@ func TestServiceChanges(t *testing.T) {
 
 	t.Log("a first start that fails")
 	applyService(host, "web", "--", "/missing").Want(3, "/missing", "no such file", "rolled back")
+	applyService(host, "web", "--", "true").Want(3, "foreground")
 	if got := host.Sh(tree + "; docker ps -aq; systemctl list-units --all --no-legend web.service"); got != stock {
 		t.Fatalf("left behind:\n%s", got)
 	}

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -42,6 +43,11 @@ func (r Running) String() string {
 // its unit has noticed, since its last words are in the journal by then.
 func (r Running) Verify(ctx context.Context, probe change.Probe) error {
 	c, err := r.look(ctx, probe.Node)
+	if err != nil {
+		if state, _ := probe.Node.Systemd.State(ctx, r.unit()); state.Active == "inactive" {
+			return change.Fatal(errors.New("it ended with exit code 0: a service needs a command that stays in the foreground"))
+		}
+	}
 	if err != nil || r.OneShot {
 		return err
 	}
