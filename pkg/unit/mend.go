@@ -61,10 +61,18 @@ func (u *Unit) Mend(limits Limits) ([]Repair, error) {
 	if service != nil {
 		sections = append(sections, "[Service]\n"+strings.Join(service, "\n")+"\n")
 	}
-	if sections != nil {
-		repairs = append(repairs, Repair{File: File{path.Join(AdminDir, u.Name+".d", MendDropIn), strings.Join(sections, "\n"), 0o644}})
+	if sections == nil {
+		return repairs, nil
 	}
-	return repairs, nil
+	dropIn := path.Join(AdminDir, u.Name+".d", MendDropIn)
+	if slices.Contains(u.DropIns, dropIn) { // what an earlier mend settled has to stay settled
+		earlier, err := readFile(u.node.fsys, dropIn)
+		if err != nil {
+			return nil, err
+		}
+		sections = slices.Insert(sections, 0, string(earlier))
+	}
+	return append(repairs, Repair{File: File{dropIn, strings.Join(sections, "\n"), 0o644}}), nil
 }
 
 // overrides rewrites the files that state a dependency which has to go.

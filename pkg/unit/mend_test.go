@@ -54,6 +54,11 @@ func TestMend(t *testing.T) {
 			rules: "unit-requires unit-requires",
 			want:  tree{etc + "web.service.d/a.conf": "[Unit]\nWants=containerd.service\n", etc + "web.service.d/all.conf": "[Unit]\nWants=a.service\n"},
 		},
+		"an earlier mend stays": {
+			files: tree{lib + "web.service": "[Unit]\nWants=a.service\n[Service]\nExecStart=/bin/web\n", dropIn: "[Service]\nRestart=on-failure\n"},
+			rules: "unit-wants-without-after",
+			want:  tree{dropIn: "[Service]\nRestart=on-failure\n\n[Unit]\nAfter=a.service\n"},
+		},
 		"no socket": {
 			files: tree{etc + "docker.socket": "-> /dev/null", etc + "web.service": "[Unit]\nRequires=docker.service\nAfter=docker.service\n" + daemon},
 			rules: "unit-requires",

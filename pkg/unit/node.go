@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // AdminDir is where an administrator's units and drop-ins belong.
@@ -40,6 +41,8 @@ type Node struct {
 	files   map[string][]string // by unit name, the strongest first
 	links   map[string]string   // alias to the name that it stands for
 	aliases map[string][]string // real name to its aliases
+
+	consulted sync.Map // by name, the units that the rules have read to judge another
 }
 
 // Load reads one unit of the node whose root directory is fsys. To read

@@ -47,7 +47,6 @@ type review struct {
 	*Unit
 	calls    []DockerCall
 	findings []Finding
-	others   map[string]*Unit
 
 	weaken, drop []dependency // to become Wants=; to go
 	wants, after []string     // to add
@@ -62,7 +61,7 @@ type dependency struct {
 }
 
 func (u *Unit) review() *review {
-	r := &review{Unit: u, others: map[string]*Unit{}}
+	r := &review{Unit: u}
 	if u.Masked {
 		return r
 	}
@@ -92,13 +91,14 @@ func (u *Unit) dependencies(keys ...string) []dependency {
 
 // other returns another unit of the node, or nil if it cannot start.
 func (r *review) other(name string) *Unit {
-	u, loaded := r.others[name]
-	if !loaded {
-		if u, _ = r.node.Load(name); u != nil && u.Masked {
-			u = nil
-		}
-		r.others[name] = u
+	if known, loaded := r.node.consulted.Load(name); loaded {
+		return known.(*Unit)
 	}
+	u, _ := r.node.Load(name)
+	if u != nil && u.Masked {
+		u = nil
+	}
+	r.node.consulted.Store(name, u)
 	return u
 }
 

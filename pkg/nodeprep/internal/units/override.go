@@ -25,7 +25,7 @@ func withOrigin(view change.View, content, origin string) (string, error) {
 }
 
 // outdatedOverrides reports the unit's copies whose originals have changed.
-func outdatedOverrides(now change.View, name string) []lint.Finding {
+func outdatedOverrides(now, base change.View, name string) []lint.Finding {
 	u, err := unit.Load(now.FS(), name)
 	if err != nil {
 		return nil
@@ -34,7 +34,7 @@ func outdatedOverrides(now change.View, name string) []lint.Finding {
 	for _, file := range append([]string{u.Path}, u.DropIns...) {
 		doc, _ := now.Read(file) // Load has just read it
 		match := originLine.FindStringSubmatch(string(doc.Data))
-		if match == nil {
+		if match == nil || !now.Differs(base, file) { // the latter was let go of
 			continue
 		}
 		if origin, err := now.Read(match[1]); err == nil && digest(origin) != match[2] {

@@ -58,12 +58,12 @@ func (p *planner) want(d *change.Draft, name string) error {
 	if err != nil {
 		return err
 	}
-	for _, finding := range outdatedOverrides(d.Now, name) {
-		d.Note(finding)
-	}
 	base, err := d.Base(part)
 	if err != nil {
 		return err
+	}
+	for _, finding := range outdatedOverrides(d.Now, base, name) {
+		d.Note(finding)
 	}
 	u, err := unit.Load(base.FS(), name)
 	if errors.Is(err, unit.ErrNotFound) {
@@ -74,6 +74,9 @@ func (p *planner) want(d *change.Draft, name string) error {
 	repairs, err := u.Mend(limits)
 	if err != nil {
 		return err
+	}
+	for _, problem := range u.Problems {
+		d.Note(lint.Finding{Rule: "unit-line-ignored", Severity: lint.Info, File: problem.Pos.File, Line: problem.Pos.Line, Message: problem.Message})
 	}
 	mended := map[string]change.Document{}
 	for _, repair := range repairs {
@@ -129,7 +132,8 @@ func (p *planner) Order(t *change.Transition) error {
 	stage := t.Stage("apply the dependency rules")
 	for _, name := range reloaded {
 		targets := t.Targets(cli.Part(noun, name))
-		if stage.Finish(targets...); t.Before.Differs(t.After, targets...) && p.wanted[name] != nil && !isTemplate(name) {
+		stage.Finish(targets...)
+		if _, wanted := p.wanted[name]; wanted && t.Before.Differs(t.After, targets...) && !isTemplate(name) {
 			stage.Verify(loads{name})
 		}
 	}
