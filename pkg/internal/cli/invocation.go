@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
@@ -31,6 +33,7 @@ type invocation[S any] struct {
 	dryRun         bool
 	keepFiles      bool
 
+	flags  *pflag.FlagSet
 	run    *Run[S]
 	engine *change.Engine
 	unlock func()
@@ -39,7 +42,7 @@ type invocation[S any] struct {
 func (in *invocation[S]) namesEntries() bool { return in.noun != nil && in.noun.Archive == nil }
 
 func (in *invocation[S]) takeArgs(cmd *cobra.Command, args []string) error {
-	in.names = args
+	in.names, in.flags = args, cmd.Flags()
 	if !in.namesEntries() {
 		if len(args) > in.verb.maxArgs {
 			return fmt.Errorf("unexpected argument %q", args[in.verb.maxArgs])
@@ -61,7 +64,7 @@ func (in *invocation[S]) takeArgs(cmd *cobra.Command, args []string) error {
 // openNode starts the Run, with empty settings.
 func (in *invocation[S]) openNode() error {
 	in.run = &Run[S]{
-		Verb: in.verb.name, Settings: new(S), Stored: new(S),
+		Verb: in.verb.name, Settings: new(S), Stored: new(S), Flags: in.flags,
 		Kube: in.kube.ToRawKubeConfigLoader, Timeout: in.timeout, Output: in.output, Stderr: in.streams.Err,
 	}
 	if in.noun != nil {
@@ -142,6 +145,9 @@ func (in *invocation[S]) decodeStored(intent change.Intent) (*S, error) {
 }
 
 func (in *invocation[S]) requireRootAndSystemd() error {
+	if runtime.GOOS != "linux" {
+		return errors.New("this machine is no Linux node: choose nodes with --nodes, or a copy of one with --root")
+	}
 	if os.Geteuid() != 0 {
 		return fmt.Errorf("this needs root: run `sudo env \"PATH=$PATH\" kubectl %s %s …`, which also finds a plugin that krew installed, or give --root DIR to work on a copy", in.Name, in.verb.name)
 	}

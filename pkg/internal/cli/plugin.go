@@ -26,7 +26,7 @@ type Plugin[S any] struct {
 
 	Options []settings.Option[S]
 	Nouns   []Noun[S]
-	// Steer adds flags that steer one diff, apply, rollback or remove, and are never stored.
+	// Steer adds flags that steer one diff, apply, rollback, remove or status, and are never stored.
 	Steer func(verb string, flags *pflag.FlagSet)
 	// Inventory gives the plugin -i and --host.
 	Inventory Inventory[S]
@@ -107,6 +107,8 @@ type Run[S any] struct {
 	// Kube loads the kubeconfig that kubectl's flags select.
 	Kube    func() clientcmd.ClientConfig
 	Timeout time.Duration
+	// Flags are the command's, kubectl's among them, for asking which were given.
+	Flags *pflag.FlagSet
 	// Output is the value of -o.
 	Output string
 	// Stderr is for progress and logs.

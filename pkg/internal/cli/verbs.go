@@ -27,7 +27,7 @@ func (a *app[S]) verbs() []verb[S] {
 		entries:  true, flags: (*invocation[S]).addChangeFlags, run: (*invocation[S]).remove,
 	}, {
 		name: "status", short: "Show live health, pending restarts and drift",
-		examples: []string{"status"}, run: (*invocation[S]).status,
+		examples: []string{"status"}, flags: (*invocation[S]).addSteerFlags, run: (*invocation[S]).status,
 	}, {
 		name: "settings", short: "Print the stored settings, as a file that -f takes",
 		examples: []string{"settings > node.yaml"}, run: (*invocation[S]).showSettings,
@@ -53,6 +53,10 @@ func (in *invocation[S]) addChangeFlags(flags *pflag.FlagSet) {
 	if in.verb.name == "remove" {
 		flags.BoolVar(&in.keepFiles, "keep-files", false, "leave the node as it is, and only stop managing it")
 	}
+	in.addSteerFlags(flags)
+}
+
+func (in *invocation[S]) addSteerFlags(flags *pflag.FlagSet) {
 	if in.Steer != nil {
 		in.Steer(in.verb.name, flags)
 	}

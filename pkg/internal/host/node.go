@@ -2,11 +2,9 @@
 package host
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 )
 
 // Node is the machine, or the copy of its files, that a run works on.
@@ -29,9 +27,6 @@ func Open(root string) (*Node, error) {
 			return &Node{Files: files, Name: "the files of this machine"}, nil
 		}
 		return &Node{Files: files, Name: "the files in " + filepath.Clean(root)}, nil
-	}
-	if runtime.GOOS != "linux" {
-		return nil, errors.New("this machine is no Linux node: choose nodes with --nodes, or a copy of one with --root")
 	}
 	files, err := OpenFiles("/")
 	if err != nil {
