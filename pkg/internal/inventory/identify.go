@@ -29,7 +29,7 @@ func (inv *Inventory) Identify(m Machine) []*Host {
 		func(h *Host) bool {
 			return slices.ContainsFunc([]string{"ansible_host", "ansible_ssh_host", "access_ip"}, func(name string) bool {
 				address := read(h, name)
-				return m.Has(address) || address != "localhost" && strings.EqualFold(address, m.Name)
+				return m.Has(address) || address != "" && address != "localhost" && strings.EqualFold(address, m.Name)
 			})
 		},
 		func(h *Host) bool { return m.Local && read(h, "ansible_connection") == "local" },
