@@ -19,7 +19,7 @@ func (e *Engine) commit(ctx context.Context, plan *Plan, folders []string) error
 	}
 	if current := e.Current(); len(plan.Changes) > 0 || plan.request.Intent != current.Intent {
 		differs = true
-		revision := Revision{Number: current.Number + 1, Time: time.Now().UTC().Truncate(time.Second), Cause: plan.request.Cause, Targets: []string{}, Intent: plan.request.Intent}
+		revision := Revision{Number: current.Number + 1, Time: time.Now().UTC().Truncate(time.Second), Cause: plan.request.Cause, Targets: []string{}, Intent: plan.request.Intent, Run: plan.request.Run}
 		for _, w := range plan.Changes {
 			revision.Targets = append(revision.Targets, w.Target)
 		}

@@ -35,6 +35,8 @@ type Request struct {
 	Lint func(fs.FS) []lint.Finding
 	// Cause is what history says of the revision.
 	Cause string
+	// Run names the run through the cluster that this is part of, if any.
+	Run string
 }
 
 // Covers reports whether the run looks at a part.
@@ -66,6 +68,8 @@ type Plan struct {
 	Findings []lint.Finding
 	// Blocked says why the plan must not be applied.
 	Blocked error
+	// StopsContainers is true whether or not that blocks the plan.
+	StopsContainers bool
 
 	request  Request
 	required []Check

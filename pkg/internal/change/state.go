@@ -46,6 +46,8 @@ type Revision struct {
 	Cause   string    `json:"cause"`
 	Targets []string  `json:"targets"`
 	Intent  Intent    `json:"intent"`
+	// Run is as in Request.
+	Run string `json:"run,omitempty"`
 }
 
 // Pending is a restart that was put off.

@@ -103,6 +103,7 @@ func (t *Transition) Disrupts(why string, containers []string) {
 	if len(containers) == 0 {
 		return
 	}
+	t.plan.StopsContainers = true
 	message := fmt.Sprintf("%s, which would stop %s", why, strings.Join(containers, ", "))
 	if t.Policy == RestartForce {
 		t.Note(lint.Finding{Rule: "stops-containers", Severity: lint.Warning, Message: message})

@@ -22,6 +22,9 @@ func (in *invocation[S]) apply(ctx context.Context) (Result, error) {
 }
 
 func (in *invocation[S]) rollback(ctx context.Context) (Result, error) {
+	if in.nodes.undo != "" {
+		return in.rollbackRun(ctx)
+	}
 	return in.change(ctx, in.wantRevision)
 }
 

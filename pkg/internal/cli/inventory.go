@@ -45,6 +45,10 @@ func (in *invocation[S]) hasInventory() bool { return len(in.inventory.paths) > 
 
 // readSettings returns the settings file of a local run, from -f and -i; nil with neither.
 func (in *invocation[S]) readSettings(ctx context.Context) ([]byte, error) {
+	if in.task != nil { // the client has read them
+		in.inventory.findings = in.task.Findings
+		return in.task.File, nil
+	}
 	if err := in.loadInventory(ctx); err != nil {
 		return nil, err
 	}
@@ -67,7 +71,7 @@ func (in *invocation[S]) readSettings(ctx context.Context) ([]byte, error) {
 
 // nodeSettings returns what a run on one of the cluster's nodes takes as -f, in
 // place of -i and of the user's own file. It is safe to call concurrently, after loadInventory.
-func (in *invocation[S]) nodeSettings(node inventory.Machine, file []byte) ([]byte, []lint.Finding, error) { //nolint:unused // until runs through the cluster call it
+func (in *invocation[S]) nodeSettings(node inventory.Machine, file []byte) ([]byte, []lint.Finding, error) {
 	if !in.hasInventory() {
 		return file, nil, nil
 	}

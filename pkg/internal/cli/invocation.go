@@ -32,6 +32,7 @@ type invocation[S any] struct {
 	restart        restartFlag
 	dryRun         bool
 	keepFiles      bool
+	nodes          nodeFlags
 
 	flags  *pflag.FlagSet
 	run    *Run[S]
@@ -65,7 +66,7 @@ func (in *invocation[S]) takeArgs(cmd *cobra.Command, args []string) error {
 func (in *invocation[S]) openNode() error {
 	in.run = &Run[S]{
 		Verb: in.verb.name, Settings: new(S), Stored: new(S), Flags: in.flags,
-		Kube: in.kube.ToRawKubeConfigLoader, Timeout: in.timeout, Output: in.output, Stderr: in.streams.Err,
+		Kube: in.kubeconfig, Timeout: in.timeout, Output: in.output, Stderr: in.streams.Err,
 	}
 	if in.noun != nil {
 		in.run.Noun = in.noun.Name
@@ -120,7 +121,7 @@ func (in *invocation[S]) loadStored(ctx context.Context) error {
 	if err == nil {
 		in.run.Stored = stored
 		in.run.Settings, err = in.decodeStored(intent)
-		in.run.Request = change.Request{Intent: intent, Restart: change.RestartPolicy(in.restart), Lint: in.lint, Cause: in.cause()}
+		in.run.Request = change.Request{Intent: intent, Restart: change.RestartPolicy(in.restart), Lint: in.lint, Cause: in.cause(), Run: in.runID()}
 	}
 	return err
 }

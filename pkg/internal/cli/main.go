@@ -35,6 +35,8 @@ type app[S any] struct {
 	kube      *genericclioptions.ConfigFlags
 	kubeFlags *pflag.FlagSet
 
+	// task is set on a node that works for a client.
+	task *nodeTask
 	code int
 }
 
@@ -48,13 +50,17 @@ func Main[S any](plugin Plugin[S], args []string, streams Streams) int {
 	defer signal.Stop(brokenPipe)
 
 	a := &app[S]{Plugin: plugin, streams: streams, args: args}
+	a.execute(ctx)
+	return a.code
+}
+
+func (a *app[S]) execute(ctx context.Context) {
 	root := a.rootCommand()
-	root.SetArgs(append([]string{}, args...))
+	root.SetArgs(append([]string{}, a.args...))
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
-		a.output = outputIn(args) // parsing may have stopped before -o
+		a.output = outputIn(a.args) // parsing may have stopped before -o
 		a.finish(Result{}, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath()))
 	}
-	return a.code
 }
 
 func (a *app[S]) rootCommand() *cobra.Command {
@@ -86,7 +92,7 @@ func (a *app[S]) rootCommand() *cobra.Command {
 	for _, c := range a.Commands {
 		root.AddCommand(a.verbCommand(a.ownVerb(c)))
 	}
-	root.AddCommand(a.optionsCommand())
+	root.AddCommand(a.optionsCommand(), a.nodeCommand())
 	return root
 }
 
@@ -134,8 +140,13 @@ func (a *app[S]) command(v verb[S], noun *Noun[S]) *cobra.Command {
 	if v.flags != nil {
 		v.flags(in, cmd.Flags())
 	}
+	in.addNodeFlags(cmd)
 	cmd.Run = func(cmd *cobra.Command, _ []string) {
 		err := in.checkCommonFlags()
+		if err == nil && in.onNodes() {
+			in.runOnNodes(cmd)
+			return
+		}
 		var result Result
 		if err == nil {
 			result, err = v.run(in, cmd.Context())
@@ -160,7 +171,7 @@ func (in *invocation[S]) checkCommonFlags() error {
 	}
 	// These pick a cluster, which a local run would silently ignore.
 	for _, name := range []string{"context", "cluster", "server"} {
-		if in.kubeFlags.Changed(name) && in.Remote == nil {
+		if in.kubeFlags.Changed(name) && in.Remote == nil && !in.onNodes() {
 			return fmt.Errorf("--%s picks a cluster, but this run would work on this machine: choose nodes with --nodes, -l or --all-nodes, or leave the flag out", name)
 		}
 	}

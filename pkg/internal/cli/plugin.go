@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/fleet"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
@@ -36,6 +37,9 @@ type Plugin[S any] struct {
 	// Remote connects to the plugin's remote objects. It is not called under --root.
 	// A plugin that has it may be given --context on a local run.
 	Remote func(context.Context, *Run[S]) (change.Store, error)
+	// Grants are what Run.Kube may reach on a node that was chosen with --nodes, -l or --all-nodes.
+	// There it has no credentials, and the client makes each request.
+	Grants []fleet.Grant
 	// Observe gathers what planning needs from running services.
 	Observe func(context.Context, *Run[S]) (change.Planner, error)
 	// Formats and Checks list the plugin's own; see change.Engine.

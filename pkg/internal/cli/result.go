@@ -136,14 +136,22 @@ func unifiedDiff(w change.Write) string {
 func (a *app[S]) finish(result Result, err error) {
 	var r report
 	r, a.code = newReport(result, err)
-	if a.output != "json" && a.output != "yaml" {
+	switch {
+	case a.task != nil:
+		a.task.keep(r, result, a.code)
+	case a.output != "json" && a.output != "yaml":
 		printText(a.streams, r, result)
-		return
+	default:
+		a.encode(r, result.Fields, result.moreFields)
 	}
+}
+
+// encode prints a report and a verb's own fields as JSON or YAML.
+func (a *app[S]) encode(r report, fields ...any) {
 	if r.Error != "" {
 		fmt.Fprintln(a.streams.Err, "error:", r.Error)
 	}
-	data, err := joinJSON(r, result.Fields, result.moreFields)
+	data, err := joinJSON(append([]any{r}, fields...)...)
 	if err == nil && a.output == "yaml" {
 		data, err = jsonToYAML(data)
 	}

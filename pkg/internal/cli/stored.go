@@ -43,6 +43,7 @@ type revisionRow struct {
 	Time     time.Time `json:"time"`
 	Cause    string    `json:"cause"`
 	Targets  []string  `json:"targets"`
+	Run      string    `json:"run,omitempty"`
 }
 
 func (in *invocation[S]) history(ctx context.Context) (Result, error) {
@@ -55,7 +56,10 @@ func (in *invocation[S]) history(ctx context.Context) (Result, error) {
 	fields.Revisions = []revisionRow{}
 	rows := [][]string{{"REVISION", "TIME", "CAUSE", "CHANGED"}}
 	for _, r := range in.engine.History() {
-		fields.Revisions = append(fields.Revisions, revisionRow{r.Number, r.Time, r.Cause, r.Targets})
+		fields.Revisions = append(fields.Revisions, revisionRow{r.Number, r.Time, r.Cause, r.Targets, r.Run})
+		if r.Run != "" {
+			r.Cause += " (run " + r.Run + ")"
+		}
 		rows = append(rows, []string{strconv.Itoa(r.Number), r.Time.Format(time.RFC3339), r.Cause, abridge(r.Targets)})
 	}
 	return Result{Fields: fields, Text: func(w io.Writer) {

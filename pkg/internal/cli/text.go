@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -43,7 +44,7 @@ func printText(streams Streams, r report, result Result) {
 			printDiff(w, p, c.Diff)
 		}
 		for _, action := range r.Actions {
-			fmt.Fprintf(w, "%s: %s\n", p.paint(yellow, string(action.Job)+" "+action.Unit), action.Reason)
+			printAction(w, p, action)
 		}
 	}
 	if result.Text != nil {
@@ -77,6 +78,10 @@ func printDiff(w io.Writer, p painter, diff string) {
 		fmt.Fprintln(w, p.paint(colour, line))
 	}
 	fmt.Fprintln(w)
+}
+
+func printAction(w io.Writer, p painter, action change.Action) {
+	fmt.Fprintf(w, "%s: %s\n", p.paint(yellow, string(action.Job)+" "+action.Unit), action.Reason)
 }
 
 func printFinding(w io.Writer, p painter, f lint.Finding) {

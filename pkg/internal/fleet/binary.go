@@ -1,0 +1,115 @@
+package fleet
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// Binaries finds the plugin's Linux binary for each architecture.
+type Binaries struct {
+	name, self string
+	byArch     map[string]func() (payload, error)
+	files      map[string]string
+}
+
+// payload is a binary, ready to send.
+type payload struct {
+	gzipped []byte
+	sha256  string
+}
+
+// FindBinaries prefers the given files, then the running program self, then
+// node/linux-ARCH/NAME beside it, as releases have it.
+func FindBinaries(name, self string, given []string) (*Binaries, error) {
+	if resolved, err := filepath.EvalSymlinks(self); err == nil {
+		self = resolved // krew links to the plugin from a folder of its own
+	}
+	b := &Binaries{name: name, self: self, byArch: map[string]func() (payload, error){}, files: map[string]string{}}
+	for _, file := range given {
+		arch, err := archOf(file)
+		if err != nil {
+			return nil, fmt.Errorf("--node-binary: %w", err)
+		}
+		if other, twice := b.files[arch]; twice && other != file {
+			return nil, fmt.Errorf("--node-binary: %s and %s are both for %s; give one", other, file, arch)
+		}
+		b.files[arch] = file
+	}
+	if arch, err := archOf(self); err == nil && b.files[arch] == "" {
+		b.files[arch] = self
+	}
+	return b, nil
+}
+
+// forArch starts to compress a binary, which takes about as long as a pod needs
+// to start. The first call for each architecture must not be concurrent.
+func (b *Binaries) forArch(arch string) (func() (payload, error), error) {
+	if load := b.byArch[arch]; load != nil {
+		return load, nil
+	}
+	file := b.files[arch]
+	if file == "" {
+		file = filepath.Join(filepath.Dir(b.self), "node", "linux-"+filepath.Base(arch), b.name)
+		found, err := archOf(file)
+		if err == nil && found != arch {
+			err = fmt.Errorf("%s is for %s", file, found)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("there is no %s for linux/%s (%w)\ninstall a release, which carries it, or give one with --node-binary FILE", b.name, arch, err)
+		}
+	}
+	load := sync.OnceValues(func() (payload, error) { return pack(file) })
+	b.byArch[arch] = load
+	go load() //nolint:errcheck // whoever sends it sees the error
+	return load, nil
+}
+
+func pack(path string) (payload, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return payload{}, err
+	}
+	defer file.Close()
+	var packed bytes.Buffer
+	sum := sha256.New()
+	zip, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	if _, err := io.Copy(io.MultiWriter(sum, zip), file); err != nil {
+		return payload{}, err
+	}
+	err = zip.Close()
+	return payload{packed.Bytes(), hex.EncodeToString(sum.Sum(nil))}, err
+}
+
+// archOf names the architecture of a Linux program as Kubernetes does. It reads
+// the two bytes of the ELF header that say it; debug/elf would add half a megabyte.
+func archOf(path string) (string, error) {
+	if info, err := os.Stat(path); err != nil {
+		return "", err
+	} else if !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var header [20]byte
+	if _, err := io.ReadFull(file, header[:]); err != nil || string(header[:4]) != "\x7fELF" {
+		return "", fmt.Errorf("%s is not a Linux program; give the binary itself, unpacked", path)
+	}
+	arch := map[[2]byte]string{
+		{62, 0}: "amd64", {183, 0}: "arm64", {40, 0}: "arm", {3, 0}: "386",
+		{21, 0}: "ppc64le", {0, 22}: "s390x", {243, 0}: "riscv64", {2, 1}: "loong64",
+	}[[2]byte(header[18:])]
+	if arch == "" {
+		return "", fmt.Errorf("%s is for a processor on which Kubernetes does not run", path)
+	}
+	return arch, nil
+}

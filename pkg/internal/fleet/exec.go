@@ -1,0 +1,158 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/tools/remotecommand"
+	utilexec "k8s.io/client-go/util/exec"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// The binary comes first on standard input, and nothing follows until it has said
+// hello, so head cannot read too far. It stays in the pod's own file system, and
+// runs with the host's root so as to find systemd.
+const (
+	loadScript = `head -c %d | gzip -d >/plugin.part && chmod 700 /plugin.part && mv /plugin.part /plugin && `
+	runScript  = `exec chroot /proc/1/root /proc/self/fd/3 "$@" 3</plugin`
+)
+
+// perform runs a task on the node. With an error, begun says whether the node may have acted on it.
+func (c *carrier) perform(ctx, steady context.Context, task Task, writes bool) (reply *Reply, begun bool, err error) {
+	task.Run, task.Node = c.ID, c.node.Name
+	worker := c.ID + "-" + randomName()
+	s := &session{
+		order: order{Task: task, Server: c.Server(), Linger: c.Timeout + time.Minute},
+		dial: func(ctx context.Context, start bool) (io.ReadWriteCloser, error) {
+			return c.dial(ctx, worker, start)
+		},
+		step:    func(step string) { c.Progress(c.node.Name, step) },
+		call:    func(ctx context.Context, request call) answer { return c.answer(ctx, request, writes) },
+		opening: max(c.Timeout, time.Minute), silence: 10 * beatInterval, patience: c.Timeout,
+	}
+	if writes {
+		// A runtime that does not come back is waited for, verified and restored, each within --timeout.
+		s.patience = 3*c.Timeout + 30*time.Second
+	}
+	if reply, err = s.run(ctx, steady); err != nil && s.ordered {
+		err = fmt.Errorf("%w\n`journalctl -u %s` on the node shows how it went", err, unitOf(worker))
+	}
+	return reply, s.ordered, err
+}
+
+func (c *carrier) dial(ctx context.Context, worker string, start bool) (io.ReadWriteCloser, error) {
+	if err := c.ensure(ctx); err != nil {
+		return nil, err
+	}
+	load, err := c.Binaries.forArch(c.node.Arch)
+	if err != nil {
+		return nil, finalError{err}
+	}
+	binary, err := load()
+	if err != nil {
+		return nil, finalError{err}
+	}
+	script, upload, role := runScript, []byte(nil), roleAttach
+	if start {
+		role = roleStart
+	}
+	if !c.loaded {
+		c.Progress(c.node.Name, "send the plugin")
+		script, upload = fmt.Sprintf(loadScript, len(binary.gzipped))+runScript, binary.gzipped
+	}
+	executor, err := c.executor("sh", "-c", script, "sh", NodeCommand, role, worker, binary.sha256)
+	if err != nil {
+		return nil, finalError{err}
+	}
+
+	stdin, toNode := io.Pipe()
+	fromNode, stdout := io.Pipe()
+	go func() {
+		var stderr head
+		err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{
+			Stdin: io.MultiReader(bytes.NewReader(upload), stdin), Stdout: stdout, Stderr: &stderr,
+		})
+		_ = stdout.CloseWithError(c.explain(err, stderr.String()))
+		_ = stdin.Close()
+	}()
+	return execStream{fromNode, toNode, &c.loaded}, nil
+}
+
+// executor falls back as kubectl does, for API servers and proxies that lack WebSockets.
+func (c *carrier) executor(command ...string) (remotecommand.Executor, error) {
+	request := c.pods(c.Namespace).request(http.MethodPost).Name(c.pod).SubResource("exec").
+		Param("container", containerName).Param("stdin", "true").Param("stdout", "true").Param("stderr", "true")
+	for _, word := range command {
+		request.Param("command", word)
+	}
+	url := request.URL()
+	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, url.String())
+	if err != nil {
+		return nil, err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, url)
+	if err != nil {
+		return nil, err
+	}
+	return remotecommand.NewFallbackExecutor(webSocket, spdy, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
+}
+
+// explain says why a stream ended before the worker's reply.
+func (c *carrier) explain(err error, stderr string) error {
+	exit, exited := errors.AsType[utilexec.CodeExitError](err)
+	switch {
+	case strings.Contains(stderr, "not found") || err != nil && strings.Contains(err.Error(), "executable file not found"):
+		return finalError{fmt.Errorf("%s\n%s", strings.TrimSpace(stderr+" "+fmt.Sprint(err)), c.imageAdvice())}
+	case exited && stderr != "":
+		return finalError{fmt.Errorf("the plugin did not start on the node (exit code %d): %s", exit.Code, stderr)}
+	case err != nil:
+		return fmt.Errorf("exec in the pod: %w", err)
+	}
+	return errors.New("the stream to the pod ended early")
+}
+
+type execStream struct {
+	from   *io.PipeReader
+	to     *io.PipeWriter
+	loaded *bool
+}
+
+func (s execStream) Read(p []byte) (int, error) {
+	n, err := s.from.Read(p)
+	if n > 0 {
+		*s.loaded = true // only the binary writes here
+	}
+	return n, err
+}
+
+func (s execStream) Write(p []byte) (int, error) { return s.to.Write(p) }
+func (s execStream) Close() error                { return errors.Join(s.to.Close(), s.from.Close()) }
+
+// head keeps the beginning of what is written to it.
+type head struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	const most = 2000
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.text = append(h.text, p[:min(len(p), most-len(h.text))]...)
+	return len(p), nil
+}
+
+func (h *head) String() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return strings.TrimSpace(string(h.text))
+}

@@ -1,0 +1,170 @@
+// Package fleet runs a plugin on many nodes through Kubernetes alone.
+//
+// A privileged pod carries the plugin's binary to a node. There the binary starts
+// itself as a transient systemd service, the worker, which outlives the pod, the
+// container runtime and the client. An exec stream through the pod joins client and
+// worker, and is opened again whenever it breaks. Only the worker's reply counts as
+// a result: the stream's exit code is 0 even when a restart has cut it.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+)
+
+// DefaultImage has all that a pod needs: sh, sleep, head, gzip, chmod, mv and chroot.
+const DefaultImage = "busybox:1.37"
+
+// requestTimeout bounds an API request that must be made even after Ctrl-C.
+const requestTimeout = 10 * time.Second
+
+// Options say how a run reaches and treats its nodes.
+type Options struct {
+	// Holder describes the run to others who want to start one.
+	Holder string
+	// Namespace and Image are those of the pods.
+	Namespace, Image string
+	Binaries         *Binaries
+	// Grants are the Kubernetes resources that a node may use through the client.
+	Grants []Grant
+
+	MaxUnavailable      Width
+	Drain, SkipNotReady bool
+	// Timeout bounds each wait.
+	Timeout time.Duration
+
+	// Abandon, once closed, ends the wait for nodes that have begun to change.
+	Abandon <-chan struct{}
+	// Progress hears of each step on a node, and Finished of its end. Both are called concurrently.
+	Progress func(node, step string)
+	Finished func(Result)
+}
+
+// Fleet is one run on one cluster.
+type Fleet struct {
+	Options
+	// ID names the run in each node's history.
+	ID string
+
+	config *rest.Config
+	http   *http.Client
+	client rest.Interface
+	owner  owner
+	lease  *lease
+}
+
+// New prepares a run. It makes no request.
+func New(config *rest.Config, options Options) (*Fleet, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // the nodes in flight are bounded instead
+	config.WarningHandler = rest.NoWarnings{}
+	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	client, err := rest.UnversionedRESTClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	id := time.Now().UTC().Format("20060102-150405-") + randomName()
+	return &Fleet{Options: options, ID: id, config: config, http: httpClient, client: client}, nil
+}
+
+// Begin makes sure that the run can work on the nodes, and touches none of them.
+// If it writes, it takes the cluster's one rollout Lease. Call End whatever it returns.
+func (f *Fleet) Begin(ctx context.Context, nodes []Node, writes bool) error {
+	for _, node := range nodes {
+		if node.Skip == "" {
+			if _, err := f.Binaries.forArch(node.Arch); err != nil {
+				return fmt.Errorf("node %s: %w", node.Name, err)
+			}
+		}
+	}
+	var denied, rejected error
+	var checks sync.WaitGroup
+	checks.Go(func() { denied = f.checkRights(ctx, writes) })
+	checks.Go(func() { rejected = f.checkAdmission(ctx, nodes[0]) })
+	checks.Wait()
+	if err := cmp.Or(denied, rejected); err != nil {
+		return err
+	}
+	if writes {
+		f.lease = &lease{
+			leases: f.leases(leaseNamespace), holder: f.Holder + ", run " + f.ID,
+			duration: leaseDuration, waiting: func(step string) { f.Progress("", step) },
+		}
+		if err := f.lease.acquire(ctx); err != nil {
+			return err
+		}
+	}
+	return f.startOwner(ctx)
+}
+
+// End removes what Begin created.
+func (f *Fleet) End() {
+	f.stopOwner()
+	if f.lease != nil {
+		f.lease.release()
+	}
+}
+
+func (f *Fleet) labels() map[string]string {
+	return map[string]string{managedBy: "nodeprep", "app.kubernetes.io/instance": f.ID}
+}
+
+const managedBy = "app.kubernetes.io/managed-by"
+
+func randomName() string { return strings.ToLower(rand.Text()[:5]) }
+
+// cleanup returns a context for a request that Ctrl-C must not cut short.
+func cleanup() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), requestTimeout)
+}
+
+// every calls step at intervals until stop is called, which waits for it.
+func every(interval time.Duration, step func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for pause(ctx, interval) == nil {
+			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+			step(ctx)
+			cancel()
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// SomeOf lists names, or the first of very many.
+func SomeOf(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const containerName = "carrier"
+
+// carrier is a node's pod. It holds nothing that another could not, so one that has died is replaced.
+type carrier struct {
+	*Fleet
+	node Node
+	// pod is empty until one is created; loaded says that it has the binary.
+	pod    string
+	loaded bool
+}
+
+// podFor is the same whatever the verb and the settings.
+func (f *Fleet) podFor(node string) *corev1.Pod {
+	short, _, _ := strings.Cut(node, ".")
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   fmt.Sprintf("nodeprep-%.40s-%s", short, randomName()),
+			Labels: f.labels(), OwnerReferences: f.owner.references(),
+		},
+		Spec: corev1.PodSpec{
+			NodeName: node, HostPID: true, HostNetwork: true,
+			RestartPolicy:                 corev1.RestartPolicyNever,
+			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+			AutomountServiceAccountToken:  new(false),
+			EnableServiceLinks:            new(false),
+			TerminationGracePeriodSeconds: new(int64(1)),
+			Containers: []corev1.Container{{
+				Name: containerName, Image: f.Image, ImagePullPolicy: corev1.PullIfNotPresent,
+				Command:         []string{"sleep", "86400"},
+				SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
+			}},
+		},
+	}
+}
+
+// ensure returns once the node has a running pod.
+func (c *carrier) ensure(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	pods := c.pods(c.Namespace)
+	if c.pod != "" {
+		pod, err := pods.get(ctx, c.pod)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err == nil && pod.DeletionTimestamp == nil && (pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodPending) {
+			return c.awaitRunning(ctx, pod)
+		}
+		c.remove()
+	}
+	c.Progress(c.node.Name, "start a pod")
+	pod := c.podFor(c.node.Name)
+	c.pod = pod.Name // it may exist even if the answer is lost
+	pod, err := pods.create(ctx, pod)
+	if err != nil {
+		return fmt.Errorf("create a pod: %w", err)
+	}
+	return c.awaitRunning(ctx, pod)
+}
+
+func (c *carrier) awaitRunning(ctx context.Context, pod *corev1.Pod) error {
+	var running bool
+	var hopeless error
+	settled := func(now *corev1.Pod) bool {
+		pod = now
+		running, hopeless = c.judge(pod)
+		return running || hopeless != nil
+	}
+	if !settled(pod) {
+		if err := c.pods(c.Namespace).watch(ctx, pod.ObjectMeta, settled); err != nil {
+			return fmt.Errorf("watch the pod %s: %w", pod.Name, err)
+		}
+	}
+	if running || hopeless != nil {
+		return hopeless
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		state := "the kubelet has not picked it up"
+		if len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].State.Waiting != nil {
+			state = pod.Status.ContainerStatuses[0].State.Waiting.Reason
+		}
+		return finalError{fmt.Errorf("the pod did not start within --timeout (%s)\n`kubectl events -n %s --for pod/%s` may say why", state, c.Namespace, pod.Name)}
+	}
+	return fmt.Errorf("lost sight of the pod %s before it ran", pod.Name)
+}
+
+// judge reports whether a pod runs, or why it never will.
+func (c *carrier) judge(pod *corev1.Pod) (running bool, err error) {
+	var state corev1.ContainerState
+	if i := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == containerName }); i >= 0 {
+		state = pod.Status.ContainerStatuses[i].State
+	}
+	switch waiting := cmp.Or(state.Waiting, &corev1.ContainerStateWaiting{}); {
+	case state.Running != nil, state == corev1.ContainerState{} && pod.Status.Phase == corev1.PodRunning:
+		return true, nil
+	case state.Terminated != nil:
+		err = fmt.Errorf("the pod ended at once: %s\n%s", cmp.Or(state.Terminated.Message, state.Terminated.Reason), c.imageAdvice())
+	case pod.Status.Phase == corev1.PodFailed:
+		err = fmt.Errorf("the kubelet turned the pod away: %s: %s", pod.Status.Reason, pod.Status.Message)
+	case strings.Contains(waiting.Reason, "Image") || waiting.Reason == "RegistryUnavailable":
+		err = fmt.Errorf("the node cannot pull the image %s: %s\ngive --pod-image an image with busybox's tools that the node has, or can pull", c.Image, cmp.Or(waiting.Message, waiting.Reason))
+	case strings.HasSuffix(waiting.Reason, "Error"):
+		err = fmt.Errorf("the pod cannot start: %s: %s", waiting.Reason, waiting.Message)
+	default:
+		return false, nil
+	}
+	return false, finalError{err}
+}
+
+func (c *carrier) imageAdvice() string {
+	return "--pod-image " + c.Image + " must have sh, sleep, head, gzip, chmod, mv and chroot, as busybox does"
+}
+
+// remove does not wait for the kubelet: the pod holds nothing, and the node may be out of reach.
+func (c *carrier) remove() {
+	if c.pod == "" {
+		return
+	}
+	ctx, cancel := cleanup()
+	defer cancel()
+	// If this fails, the pod goes with its owner.
+	_ = c.pods(c.Namespace).delete(ctx, c.pod, *metav1.NewDeleteOptions(0))
+	c.pod, c.loaded = "", false
+}

@@ -1,0 +1,92 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	authv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const rightsAdvice = "ask for the roles in this plugin's examples/rbac.yaml, and give their namespace with -n"
+
+type right = authv1.ResourceAttributes
+
+// rights lists what the run will ask of the API server, beside listing nodes.
+func (f *Fleet) rights(writes bool) []right {
+	var all []right
+	need := func(r right, verbs ...string) {
+		for _, r.Verb = range verbs {
+			all = append(all, r)
+		}
+	}
+	need(right{Namespace: f.Namespace, Resource: "pods"}, "create", "get", "watch", "delete")
+	need(right{Namespace: f.Namespace, Resource: "pods", Subresource: "exec"}, "create")
+	need(right{Namespace: f.Namespace, Group: "batch", Resource: "jobs"}, "create", "patch", "delete")
+	if writes {
+		need(right{Resource: "nodes"}, "get")
+		need(right{Namespace: corev1.NamespaceNodeLease, Group: "coordination.k8s.io", Resource: "leases"}, "get")
+		need(right{Namespace: leaseNamespace, Group: "coordination.k8s.io", Resource: "leases", Name: leaseName}, "get", "create", "update", "delete")
+	}
+	if writes && f.Drain {
+		need(right{Resource: "nodes"}, "patch")
+		need(right{Resource: "pods"}, "get", "list")
+		need(right{Resource: "pods", Subresource: "eviction"}, "create")
+	}
+	return all
+}
+
+// checkRights names every missing right at once, rather than one of them half-way through a rollout.
+func (f *Fleet) checkRights(ctx context.Context, writes bool) error {
+	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
+	defer cancel()
+	rights := f.rights(writes)
+	missing := make([]string, len(rights))
+	api := resource[authv1.SelfSubjectAccessReview]{f.client, "/apis/authorization.k8s.io/v1", "", "selfsubjectaccessreviews"}
+	var reviews sync.WaitGroup
+	for i, r := range rights {
+		reviews.Go(func() {
+			review := &authv1.SelfSubjectAccessReview{Spec: authv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &r}}
+			review, err := api.create(ctx, review)
+			if err == nil && !review.Status.Allowed { // with no answer, the request itself will tell
+				missing[i] = describeRight(r)
+			}
+		})
+	}
+	reviews.Wait()
+	if missing = slices.DeleteFunc(missing, func(s string) bool { return s == "" }); len(missing) == 0 {
+		return nil
+	}
+	return fmt.Errorf("this run needs rights that you lack:\n    %s\n%s", strings.Join(missing, "\n    "), rightsAdvice)
+}
+
+func describeRight(r right) string {
+	text := r.Verb + " " + r.Resource
+	if part := r.Subresource + r.Name; part != "" {
+		text += "/" + part
+	}
+	if r.Namespace != "" {
+		text += " in namespace " + r.Namespace
+	}
+	return text
+}
+
+// checkAdmission asks whether a pod would be let in, without creating it.
+func (f *Fleet) checkAdmission(ctx context.Context, node Node) error {
+	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
+	defer cancel()
+	_, err := do[struct{}](ctx, f.pods(f.Namespace).request(http.MethodPost).Param("dryRun", metav1.DryRunAll), f.podFor(node.Name))
+	switch {
+	case err == nil, strings.Contains(err.Error(), "does not support dry run"):
+		return nil
+	case strings.Contains(err.Error(), "violates PodSecurity"):
+		return fmt.Errorf("the Pod Security level of namespace %[1]s forbids the privileged pod that carries the plugin to a node\n"+
+			"give a namespace that allows it, such as -n kube-system, or run `kubectl label --overwrite namespace %[1]s pod-security.kubernetes.io/enforce=privileged`", f.Namespace)
+	}
+	return fmt.Errorf("the cluster refuses the pod that carries the plugin to a node: %w\n-n picks its namespace, and --pod-image its image", err)
+}

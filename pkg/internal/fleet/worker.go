@@ -1,0 +1,144 @@
+package fleet
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Client is the far end of a run, as a node sees it.
+type Client struct {
+	// Progress tells it of a step.
+	Progress func(step string)
+	// Kube reaches the API server through it, within its Grants.
+	Kube clientcmd.ClientConfig
+}
+
+// Handler performs a Task on this node.
+type Handler func(context.Context, Task, Client) Reply
+
+// worker is the node's side of one Task. It keeps what it has said, and says it again on each new stream.
+type worker struct {
+	orders chan order
+	done   context.CancelFunc
+
+	mu  sync.Mutex
+	log []message
+	// grown is closed, and replaced, when the log grows.
+	grown   chan struct{}
+	waiting map[int]chan answer
+}
+
+// work waits for an order, performs it, and keeps the reply until a client has it or is past caring.
+func work(ctx context.Context, listener net.Listener, handle Handler) {
+	const orderWait = 30 * time.Second
+	wanted, done := context.WithCancel(context.Background())
+	defer done()
+	w := &worker{orders: make(chan order, 1), done: done, grown: make(chan struct{}), waiting: map[int]chan answer{}}
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go w.serve(wanted, conn)
+		}
+	}()
+	select {
+	case o := <-w.orders:
+		reply := handle(ctx, o.Task, Client{
+			Progress: func(step string) { w.say(message{Step: step}, nil) },
+			Kube:     tunnel{server: o.Server, call: w.call},
+		})
+		w.say(message{Reply: &reply}, nil)
+		if ctx.Err() != nil {
+			o.Linger = time.Second // systemd is waiting for us to stop
+		} else {
+			defer context.AfterFunc(ctx, done)()
+		}
+		_ = pause(wanted, o.Linger)
+	case <-time.After(orderWait):
+	case <-ctx.Done():
+	}
+}
+
+func (w *worker) say(m message, answered chan answer) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	m.Seq = len(w.log) + 1
+	if w.log = append(w.log, m); answered != nil {
+		w.waiting[m.Seq] = answered
+	}
+	close(w.grown)
+	w.grown = make(chan struct{})
+}
+
+// call has the client make a request, and waits through any break in the stream.
+func (w *worker) call(ctx context.Context, c call) (answer, error) {
+	answered := make(chan answer, 1)
+	w.say(message{Call: &c}, answered)
+	select {
+	case a := <-answered:
+		return a, nil
+	case <-ctx.Done():
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for seq, waiter := range w.waiting {
+			if waiter == answered {
+				delete(w.waiting, seq) // so that a client that comes back does not make it after all
+			}
+		}
+		return answer{}, ctx.Err()
+	}
+}
+
+func (w *worker) serve(ctx context.Context, conn net.Conn) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	stream := newWire(conn)
+	go w.speak(ctx, stream)
+	for m, err := stream.receive(); err == nil; m, err = stream.receive() {
+		switch {
+		case m.Order != nil:
+			select {
+			case w.orders <- *m.Order: // only the first is ever taken
+			default:
+			}
+		case m.Answer != nil:
+			w.mu.Lock()
+			if answered := w.waiting[m.Seq]; answered != nil {
+				answered <- *m.Answer
+				delete(w.waiting, m.Seq)
+			}
+			w.mu.Unlock()
+		case m.Done:
+			w.done()
+		}
+	}
+}
+
+func (w *worker) speak(ctx context.Context, stream *wire) {
+	news, said := []message{{Hello: protocolVersion}}, 0
+	for {
+		w.mu.Lock()
+		news = slices.DeleteFunc(append(news, w.log[said:]...), func(m message) bool { return m.Call != nil && w.waiting[m.Seq] == nil })
+		said = len(w.log)
+		grown := w.grown
+		w.mu.Unlock()
+		for _, m := range news {
+			if stream.send(m) != nil {
+				return
+			}
+		}
+		select {
+		case <-grown:
+			news = nil
+		case <-time.After(beatInterval):
+			news = []message{{}}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
