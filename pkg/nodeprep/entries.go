@@ -8,16 +8,16 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/dockerd"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/services"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/units"
 )
 
 // nouns are the settings' named entries: services and units.
 func nouns() []cli.Noun[config] {
-	return []cli.Noun[config]{
-		services.Noun(func(c *config) *services.Settings { return &c.Services }),
-		units.Noun(func(c *config) *units.Settings { return &c.Units }),
-	}
+	service := services.Noun(func(c *config) *services.Settings { return &c.Services })
+	service.Shared = dockerd.ServicesPart
+	return []cli.Noun[config]{service, units.Noun(func(c *config) *units.Settings { return &c.Units })}
 }
 
 func validateEntries(r *run) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/dockerd"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/services"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/units"
@@ -28,7 +29,8 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Observe:   observe,
 		Inventory: cli.Inventory[config]{Import: importInventory},
 		Formats:   []format.Format{units.Dependencies{}},
-		Status:    entriesStatus,
+		Checks:    dockerd.Checks(),
+		Status:    status,
 	}, args, cli.Streams{In: stdin, Out: stdout, Err: stderr})
 }
 
@@ -42,5 +44,16 @@ type config struct {
 type run = cli.Run[config]
 
 func observe(ctx context.Context, r *run) (change.Planner, error) {
-	return observeEntries(ctx, r)
+	runtime, err := observeRuntime(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := observeEntries(ctx, r)
+	return change.Planners{runtime, entries}, err
+}
+
+func status(ctx context.Context, r *run) (cli.Status, error) {
+	s, err := entriesStatus(ctx, r)
+	s.Health = append(runtimeHealth(ctx, r), s.Health...)
+	return s, err
 }

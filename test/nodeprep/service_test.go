@@ -42,16 +42,15 @@ func TestServiceSurvives(t *testing.T) {
 		t.Errorf("a second apply gave %+v", report)
 	}
 	host.Run("kubectl-nodeprep", "status").Want(0, "web.service", "busybox:lab")
+	host.Sh("docker info -f '{{.LiveRestoreEnabled}}' | grep true")
 	id := inspectContainer(host, "web", "{{.Id}}")
 
 	t.Log("dockerd takes the container down with it, and the container exits 0")
-	host.Sh("systemctl restart docker")
+	host.Sh("kubectl-nodeprep apply --live-restore=false; systemctl restart docker")
 	id = awaitOtherContainer(host, "web", id)
 
 	t.Log("dockerd restarts with live-restore")
-	host.Write("/etc/docker/daemon.json", `{"live-restore": true}`)
-	host.Sh("systemctl reload docker")
-	host.Await("docker info -f '{{.LiveRestoreEnabled}}' | grep true")
+	host.Sh("kubectl-nodeprep apply --unset live-restore")
 	pid, invocation := inspectContainer(host, "web", "{{.State.Pid}}"), host.Property("web", "InvocationID")
 	host.Sh("systemctl reset-failed docker; systemctl restart docker; docker exec web sh -c 'echo still here >/proc/1/fd/1'")
 	host.Await("journalctl -u web -o cat | grep -x 'still here'")

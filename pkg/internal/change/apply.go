@@ -119,7 +119,7 @@ func (tx *transaction) forward(ctx context.Context) error {
 		if err := tx.perform(steady, stage, tx.writeForward, markActed); err != nil {
 			return err
 		}
-		if err := tx.verify(ctx, stage.checks); ctx.Err() != nil && err != nil {
+		if err := tx.verify(ctx, stage.checks, stage.Actions); ctx.Err() != nil && err != nil {
 			return errInterrupted
 		} else if err != nil {
 			return err
@@ -170,7 +170,7 @@ func (tx *transaction) perform(ctx context.Context, stage *Stage, write func(con
 		return err
 	}
 	for _, w := range stage.Writes {
-		tx.Progress(fmt.Sprintf("%s %s (%s)", w.Verb(), w.Target, stage.Reason))
+		tx.Progress(strings.TrimSuffix(fmt.Sprintf("%s %s (%s)", w.Verb(), w.Target, stage.Reason), " ()"))
 		if err := write(ctx, w); err != nil {
 			return err
 		}
@@ -195,7 +195,7 @@ func (w Write) Verb() string {
 	return "update"
 }
 
-func (tx *transaction) verify(ctx context.Context, list []Check) error {
+func (tx *transaction) verify(ctx context.Context, list []Check, after []Action) error {
 	for _, check := range list {
 		check, known := revive(check, tx.Checks)
 		if !known {
@@ -203,7 +203,7 @@ func (tx *transaction) verify(ctx context.Context, list []Check) error {
 		}
 		tx.Progress("verify that " + check.String())
 		err := tx.bounded(ctx, func(ctx context.Context) error {
-			return Poll(ctx, func() error { return check.Verify(ctx, Probe{Node: tx.Node, Since: tx.since}) })
+			return Poll(ctx, func() error { return check.Verify(ctx, Probe{Node: tx.Node, Actions: after, Since: tx.since}) })
 		})
 		if err != nil {
 			return fmt.Errorf("expected that %s, but %w", check, err)

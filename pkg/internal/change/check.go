@@ -25,8 +25,9 @@ type Check interface {
 // Probe is what a check works with.
 type Probe struct {
 	Node *host.Node
-	// Since is when the stage's jobs began.
-	Since time.Time
+	// Actions are the jobs that have just run, and Since is when they began.
+	Actions []Action
+	Since   time.Time
 }
 
 type fatalError struct{ error }

@@ -73,13 +73,13 @@ func (d *Draft) Add(part string, edits ...Edit) {
 // Note adds a notice to the result.
 func (d *Draft) Note(finding lint.Finding) { d.plan.Findings = append(d.plan.Findings, finding) }
 
-// Base shows the node without a part's own edits. Wishes that are worked out
-// from it come out the same whether or not they were applied before.
-func (d *Draft) Base(part string) (View, error) {
+// Base shows the node without some parts' own edits, drift included. Wishes that
+// are worked out from it come out the same whether or not they were applied before.
+func (d *Draft) Base(parts ...string) (View, error) {
 	released := map[string]Document{}
-	only := func(p string) bool { return p == part }
+	only := func(p string) bool { return slices.Contains(parts, p) }
 	for _, target := range d.claimed(only) {
-		r, err := d.reconcile(target, only, nil, false)
+		r, err := d.reconcile(target, only, nil, discardEdits)
 		if err != nil {
 			return View{}, err
 		}
@@ -100,13 +100,13 @@ func (d *Draft) claimed(covers func(string) bool) []string {
 	return targets
 }
 
-func (d *Draft) reconcile(target string, covers func(string) bool, wishes []wish, careful bool) (*reconciler, error) {
+func (d *Draft) reconcile(target string, covers func(string) bool, wishes []wish, edits handEdits) (*reconciler, error) {
 	doc, err := d.Now.Read(target)
 	if err != nil {
 		return nil, err
 	}
 	r := &reconciler{
-		owner: d.engine.Owner, formats: d.engine.formats, careful: careful,
+		owner: d.engine.Owner, formats: d.engine.formats, edits: edits,
 		target: target, doc: doc, record: d.engine.state.Ledger[target],
 	}
 	return r, r.run(covers, wishes)
@@ -116,13 +116,16 @@ func (d *Draft) reconcile(target string, covers func(string) bool, wishes []wish
 func (d *Draft) settle() (View, error) {
 	targets := slices.AppendSeq(d.claimed(d.request.Covers), maps.Keys(d.wishes))
 	slices.Sort(targets)
-	goal := map[string]Document{}
+	goal, edits := map[string]Document{}, mendEdits
+	if d.request.Careful {
+		edits = respectEdits
+	}
 	for _, target := range slices.Compact(targets) {
 		if !d.engine.reaches(target) {
 			d.Note(lint.Finding{Rule: "not-done", Severity: lint.Info, Message: target + " is a remote object, and is not written from here"})
 			continue
 		}
-		r, err := d.reconcile(target, d.request.Covers, d.wishes[target], d.request.Careful)
+		r, err := d.reconcile(target, d.request.Covers, d.wishes[target], edits)
 		if err != nil {
 			return View{}, err
 		}

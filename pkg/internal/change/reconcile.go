@@ -16,12 +16,22 @@ type wish struct {
 	part string
 }
 
+// handEdits says what becomes of a claimed value that someone has changed.
+type handEdits int
+
+const (
+	// mendEdits overwrites it if it is still wished; a key that is released keeps it.
+	mendEdits handEdits = iota
+	// respectEdits refuses wherever mendEdits would overwrite.
+	respectEdits
+	discardEdits
+)
+
 // reconciler brings one target from its recorded claims to the wanted ones.
 type reconciler struct {
 	owner   string
 	formats map[string]format.Format
-	// careful refuses to overwrite an edit by hand, where otherwise it is drift to mend.
-	careful bool
+	edits   handEdits
 
 	target string
 	doc    Document
@@ -95,7 +105,7 @@ func (r *reconciler) take(w wish) error {
 	c.Earlier = now
 	if i := slices.IndexFunc(r.record.Claims, c.sameKey); i >= 0 {
 		held := r.record.Claims[i]
-		if r.careful && r.doc.Exists && now != held.Value && now != c.Value {
+		if r.edits == respectEdits && r.doc.Exists && now != held.Value && now != c.Value {
 			return r.handEdit(held)
 		}
 		c.Earlier = held.Earlier
@@ -128,11 +138,11 @@ func (r *reconciler) release(c claim) error {
 		return err
 	case now == c.Earlier:
 	case c.whole():
-		if r.careful && r.doc.Exists && now != c.Value {
+		if r.edits == respectEdits && r.doc.Exists && now != c.Value {
 			return r.handEdit(c)
 		}
 		return r.restoreWhole()
-	case now == c.Value:
+	case now == c.Value, r.edits == discardEdits && r.doc.Exists:
 		return r.put(c, c.Earlier)
 	case r.doc.Exists:
 		r.notes = append(r.notes, lint.Finding{

@@ -234,7 +234,7 @@ func (t *Transition) postpone(ctx context.Context, action Action, writes []Write
 
 // finishRest writes whatever is not yet in its final state, and drops the stages with nothing to do.
 func (t *Transition) finishRest() {
-	last := t.Stage("write the final files")
+	last := t.Stage("")
 	for _, w := range t.plan.Changes {
 		last.Finish(w.Target)
 	}

@@ -33,7 +33,7 @@ func (tx *transaction) backward(ctx context.Context) error {
 			return err
 		}
 		if reached && tx.Services != nil && !tx.keptAny(stage) {
-			if err := tx.verify(ctx, stage.UndoChecks); err != nil {
+			if err := tx.verify(ctx, stage.UndoChecks, undo.Actions); err != nil {
 				return err
 			}
 		}
@@ -56,6 +56,13 @@ func (tx *transaction) reverseActions(ctx context.Context, stage *Stage) ([]Acti
 		state, err := tx.Services.State(ctx, action.Unit)
 		if err != nil {
 			return nil, err
+		}
+		if action.Job == host.Reload && !state.Running() {
+			// It has died since. The files that it died on may be what keeps its containers alive.
+			tx.Progress("start " + action.Unit)
+			if tx.bounded(ctx, func(ctx context.Context) error { return tx.Services.Run(ctx, host.Start, action.Unit) }) == nil {
+				state.Active = "active"
+			}
 		}
 		switch {
 		case action.Job == host.Start && state.Load == "not-found" && !state.Running():

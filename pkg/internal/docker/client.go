@@ -78,7 +78,8 @@ type Info struct {
 		InsecureRegistryCIDRs []string
 		IndexConfigs          map[string]struct{ Secure bool }
 	}
-	Swarm struct{ LocalNodeState string }
+	Plugins struct{ Log []string }
+	Swarm   struct{ LocalNodeState string }
 }
 
 // InSwarm reports whether the node belongs to a swarm, which rules out live-restore.

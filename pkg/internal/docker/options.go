@@ -90,3 +90,11 @@ func Lookup(flag string) Option {
 	}
 	return Option{Flag: flag}
 }
+
+// FlagOf returns the flag for a key of daemon.json, which for most is the key itself.
+func FlagOf(key string) string {
+	if i := slices.IndexFunc(options, func(o Option) bool { return o.Key == key }); i >= 0 {
+		return options[i].Flag
+	}
+	return key
+}

@@ -44,5 +44,16 @@ func LineAt(doc string, offset int) int { return 1 + strings.Count(doc[:min(offs
 
 // In words the error for the file that the document came from.
 func (e *SyntaxError) In(file string) error {
-	return fmt.Errorf("%s:%d: %s; correct the file and run this again", file, e.Line, e.Problem)
+	return placedError{e, file}
+}
+
+type placedError struct {
+	cause *SyntaxError
+	file  string
+}
+
+func (e placedError) Unwrap() error { return e.cause }
+
+func (e placedError) Error() string {
+	return fmt.Sprintf("%s:%d: %s; correct the file and run this again", e.file, e.cause.Line, e.cause.Problem)
 }

@@ -1,0 +1,207 @@
+package docker
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// The names that Docker's packages use.
+const (
+	Service           = "docker.service"
+	SocketUnit        = "docker.socket"
+	DefaultConfigFile = "/etc/docker/daemon.json"
+)
+
+// Config is all that dockerd would start with.
+type Config struct {
+	Unit    *unit.Unit
+	Command unit.Command
+	Env     unit.Environment
+	// Program is what ExecStart= runs. Scripted means that it is a shell, whose script holds the flags.
+	Program  string
+	Scripted bool
+	Flags    []Flag
+
+	// File is the path of daemon.json, Text its content, and Keys its top level, compacted.
+	File string
+	Text string
+	Keys map[string]json.RawMessage
+}
+
+// Load reads dockerd's unit, its environment and daemon.json. It returns
+// unit.ErrNotFound on a node without the unit. With any other error, it also
+// returns as much as it could read, or nil.
+func Load(tree fs.FS) (*Config, error) {
+	u, err := unit.Load(tree, Service)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Unit: u, File: DefaultConfigFile}
+	unitErr := c.readCommand()
+	for _, flag := range c.FlagsNamed("config-file") {
+		c.File = flag.Value
+	}
+	return c, errors.Join(unitErr, c.ReadFile(tree))
+}
+
+func (c *Config) readCommand() error {
+	u := c.Unit
+	if u.Masked {
+		return fmt.Errorf("%s is masked by %s: run `systemctl unmask %[1]s` first", Service, u.Path)
+	}
+	if i := slices.IndexFunc(u.Problems, func(p unit.Problem) bool { return p.Fatal }); i >= 0 {
+		return fmt.Errorf("%w; correct the file and run this again", u.Problems[i])
+	}
+	var err error
+	// A file that is missing now may be one that another service writes at boot.
+	if c.Env, err = u.Environment(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	commands, err := u.Commands("ExecStart")
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w; correct the file and run this again", err)
+	case len(commands) == 0:
+		return fmt.Errorf("%s: %s has no ExecStart= under [Service]; correct the file, or reinstall Docker", u.Path, Service)
+	}
+	c.Command = commands[len(commands)-1]
+	args := c.Command.Expand(c.Env)
+	if len(args) == 0 {
+		return fmt.Errorf("%s: ExecStart= names no program", c.Command.Setting.Pos)
+	}
+	c.Program, args = args[0].Value, args[1:]
+	if c.Scripted = slices.Contains([]string{"sh", "bash", "dash"}, path.Base(c.Program)) && len(args) > 1 && args[0].Value == "-c"; c.Scripted {
+		args = c.scriptArgs(args[1])
+	}
+	c.Flags = ParseFlags(args)
+	if len(commands) > 1 {
+		return fmt.Errorf("%s: a second ExecStart=, for which systemd refuses the unit; put an empty ExecStart= before it", c.Command.Setting.Pos)
+	}
+	return nil
+}
+
+// scriptArgs splits a one-line script well enough to see which flags it gives.
+func (c *Config) scriptArgs(script unit.Arg) []unit.Arg {
+	var args []unit.Arg
+	for word := range strings.FieldsSeq(os.Expand(script.Value, func(name string) string { return c.Env[name].Value })) {
+		if word == "|" || word == "2>&1" {
+			break
+		}
+		args = append(args, unit.Arg{Value: strings.Trim(word, `"'`), Pos: script.Pos})
+	}
+	return args
+}
+
+// ReadFile reads c.File into Text and Keys. A fault in it wraps a *format.SyntaxError.
+func (c *Config) ReadFile(tree fs.FS) error {
+	data, err := host.ReadFile(tree, c.File)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return c.Parse(string(data))
+}
+
+// Parse is ReadFile for a content of daemon.json that is at hand.
+func (c *Config) Parse(text string) error {
+	c.Text, c.Keys = text, map[string]json.RawMessage{}
+	whole, _, err := format.JSON{}.Get(c.Text, format.Key())
+	if syntax, ok := errors.AsType[*format.SyntaxError](err); ok {
+		return syntax.In(c.File)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
+	return json.Unmarshal([]byte(whole), &c.Keys)
+}
+
+// FlagsNamed returns each use of a flag, in order.
+func (c *Config) FlagsNamed(name string) []Flag {
+	return slices.DeleteFunc(slices.Clone(c.Flags), func(f Flag) bool { return f.Name != name })
+}
+
+// HasFlag reports whether the option with this flag is on the command line, which bars it from daemon.json.
+func (c *Config) HasFlag(name string) bool { return len(c.FlagsNamed(name)) > 0 }
+
+// Values returns what an option is set to, by flags or else by daemon.json, spelled as for its flag.
+func (c *Config) Values(flag string) []string {
+	var values []string
+	for _, f := range c.FlagsNamed(flag) {
+		values = append(values, f.Value)
+	}
+	raw := c.Keys[Lookup(flag).Key]
+	if values != nil || raw == nil || bytes.Equal(raw, []byte("null")) {
+		return values
+	}
+	var text string
+	var table map[string]string
+	switch {
+	case json.Unmarshal(raw, &text) == nil:
+		return []string{text}
+	case raw[0] == '[' && json.Unmarshal(raw, &values) == nil:
+		return values
+	case raw[0] == '{' && json.Unmarshal(raw, &table) == nil:
+		for _, key := range slices.Sorted(maps.Keys(table)) {
+			values = append(values, key+"="+table[key])
+		}
+		return values
+	}
+	return []string{string(raw)}
+}
+
+// Value returns what a single-valued option is set to; empty if it is not.
+func (c *Config) Value(flag string) string {
+	if values := c.Values(flag); len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// CgroupDriver returns the driver that is configured; empty if none is.
+func (c *Config) CgroupDriver() string {
+	for _, option := range c.Values("exec-opt") {
+		if key, value, _ := strings.Cut(option, "="); strings.EqualFold(strings.TrimSpace(key), CgroupDriverOption) {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+// CgroupDriverOption is the key of the exec-opt that picks the cgroup driver.
+const CgroupDriverOption = "native.cgroupdriver"
+
+// Client returns a client for the Unix socket that dockerd listens on.
+func (c *Config) Client(tree fs.FS) (Client, error) {
+	hosts := c.Values("host")
+	for _, address := range hosts {
+		if socket, ok := strings.CutPrefix(address, "unix://"); ok {
+			return Client{cmp.Or(socket, DefaultSocket)}, nil
+		}
+		if !strings.HasPrefix(address, "fd://") {
+			continue
+		}
+		if socket, err := unit.Load(tree, SocketUnit); err == nil {
+			for _, listen := range socket.Words("Socket", "ListenStream") {
+				if path.IsAbs(listen) {
+					return Client{listen}, nil
+				}
+			}
+		}
+		return Client{DefaultSocket}, nil
+	}
+	if len(hosts) > 0 {
+		return Client{}, fmt.Errorf("dockerd listens on %s only, so a change cannot be verified: let it listen on unix://%s too", strings.Join(hosts, ", "), DefaultSocket)
+	}
+	return Client{DefaultSocket}, nil
+}

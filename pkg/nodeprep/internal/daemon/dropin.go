@@ -1,0 +1,86 @@
+// Package daemon has what the container runtimes share as systemd services.
+package daemon
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// Header marks a file as ours.
+const Header = "# Written by kubectl nodeprep, which restores it after an edit by hand.\n"
+
+// BasicsDropIn holds what needs no restart. Drop-ins apply in the order of their names, and ours must win.
+func BasicsDropIn(service string) string { return dropIn(service, "zz-nodeprep-basics.conf") }
+
+// OptionsDropIn holds what the daemon reads when it starts.
+func OptionsDropIn(service string) string { return dropIn(service, "zz-nodeprep-options.conf") }
+
+func dropIn(service, name string) string { return path.Join(host.UnitDir, service+".d", name) }
+
+// Basics returns the lines that a runtime's unit lacks for its containers to outlive it.
+func Basics(u *unit.Unit) []string {
+	var lines []string
+	// A list of controllers would delegate only those.
+	if delegate, _ := u.Last("Service", "Delegate"); !slices.Contains([]string{"yes", "true", "on", "1"}, strings.ToLower(delegate.Value)) {
+		lines = append(lines, "Delegate=yes")
+	}
+	if killMode, _ := u.Last("Service", "KillMode"); killMode.Value != "process" {
+		lines = append(lines, "KillMode=process")
+	}
+	return lines
+}
+
+// DropIn returns the edit that writes a drop-in, or none if it has no lines. It
+// fails where a drop-in that sorts later would override one of them.
+func DropIn(u *unit.Unit, file string, unitLines, serviceLines []string) ([]change.Edit, error) {
+	var text strings.Builder
+	for i, lines := range [][]string{unitLines, serviceLines} {
+		if len(lines) > 0 {
+			fmt.Fprintf(&text, "[%s]\n%s\n", []string{"Unit", "Service"}[i], strings.Join(lines, "\n"))
+		}
+	}
+	for _, s := range u.Settings {
+		later := slices.Contains(u.DropIns, s.Pos.File) && path.Base(s.Pos.File) > path.Base(file)
+		adds := strings.HasPrefix(s.Key, "Environment") && s.Value != ""
+		if later && !adds && slices.ContainsFunc(serviceLines, func(line string) bool { return strings.HasPrefix(line, s.Key+"=") }) {
+			return nil, fmt.Errorf("%s: %s= would override %s; rename that file so that it sorts earlier", s.Pos, s.Key, path.Base(file))
+		}
+	}
+	if text.Len() == 0 {
+		return nil, nil
+	}
+	return []change.Edit{change.File(file, Header+text.String())}, nil
+}
+
+// Proxy returns the edit that keeps proxy variables in file, and the unit's line that reads it.
+// Environment= will not do, since `systemctl show` gives it to any user.
+func Proxy(file string, variables [][2]string) (edits []change.Edit, serviceLines []string) {
+	if len(variables) == 0 {
+		return nil, nil
+	}
+	text := Header
+	for _, variable := range variables {
+		text += variable[0] + "=" + unit.QuoteEnv(variable[1]) + "\n"
+	}
+	return []change.Edit{change.File(file, text).Private()}, []string{"EnvironmentFile=-" + file}
+}
+
+// BinDirs are where programs are installed, in the order of systemd's PATH and then some.
+var BinDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin"}
+
+// Find returns the path of a program in the first of the folders that has it, or "".
+func Find(tree fs.FS, program string, dirs ...string) string {
+	for _, dir := range dirs {
+		if name := path.Join(dir, program); dir != "" && host.Exists(tree, name) {
+			return name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,252 @@
+package dockerd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// Options go by their flags' names. These two stand for what has no flag of its own.
+const (
+	cgroupDriver = "cgroup-driver"
+	liveRestore  = "live-restore"
+)
+
+var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
+
+// live is the running dockerd.
+type live struct {
+	info    docker.Info
+	bridge  docker.Bridge
+	flags   []docker.Flag
+	environ []string
+}
+
+func observeLive(ctx context.Context, node *host.Node, client docker.Client) (*live, error) {
+	var l live
+	infoErr := make(chan error, 1)
+	go func() { // by far the slowest of the three
+		var err error
+		l.info, err = client.Info(ctx)
+		infoErr <- err
+	}()
+	pid, pidErr := node.Systemd.MainPID(ctx, docker.Service)
+	l.flags, l.environ = docker.ParseFlags(docker.Args(host.Process(pid).Args())), host.Process(pid).Environ()
+	var bridgeErr error
+	l.bridge, bridgeErr = client.Bridge(ctx)
+	return &l, cmp.Or(<-infoErr, pidErr, bridgeErr)
+}
+
+// value returns an option as the daemon has it, in the spelling of configured.
+func (l *live) value(option string) string {
+	switch option {
+	case liveRestore:
+		return strconv.FormatBool(l.info.LiveRestoreEnabled)
+	case "debug":
+		return strconv.FormatBool(l.info.Debug)
+	case "registry-mirror":
+		return mirrorList(l.info.RegistryConfig.Mirrors)
+	case "insecure-registry":
+		insecure := slices.Clone(l.info.RegistryConfig.InsecureRegistryCIDRs)
+		for name, index := range l.info.RegistryConfig.IndexConfigs {
+			if !index.Secure {
+				insecure = append(insecure, name)
+			}
+		}
+		return registryList(insecure)
+	case "label":
+		return sortedList(l.info.Labels)
+	case "default-runtime":
+		return l.info.DefaultRuntime
+	case "log-driver":
+		return l.info.LoggingDriver
+	case "storage-driver":
+		return l.info.Driver
+	case cgroupDriver:
+		return l.info.CgroupDriver
+	case "data-root":
+		return l.info.DockerRootDir
+	case "mtu":
+		return l.bridge.MTU()
+	case "bip":
+		for _, pool := range l.bridge.IPAM.Config {
+			if subnet, err := netip.ParsePrefix(pool.Subnet); err == nil && subnet.Addr().Is4() {
+				return fmt.Sprintf("%s/%d", cmp.Or(pool.Gateway, subnet.Masked().Addr().Next().String()), subnet.Bits())
+			}
+		}
+		return ""
+	}
+	for _, variable := range l.environ {
+		if value, ok := strings.CutPrefix(variable, option+"="); ok {
+			return value
+		}
+	}
+	return strings.Join((&docker.Config{Flags: l.flags}).Values(option), " ")
+}
+
+// configured returns what a daemon that has loaded c shows for an option, where it shows anything.
+func configured(c *docker.Config, option string) (value string, visible bool) {
+	stated := c.Value(option)
+	switch option {
+	case liveRestore, "debug":
+		on, _ := strconv.ParseBool(stated)
+		return strconv.FormatBool(on), option == liveRestore || c.Value("log-level") != "debug"
+	case "registry-mirror":
+		return mirrorList(c.Values(option)), true
+	case "insecure-registry":
+		return registryList(c.Values(option)), true
+	case "label":
+		return sortedList(c.Values(option)), true
+	case "default-runtime":
+		return cmp.Or(stated, "runc"), true
+	case "log-driver":
+		return cmp.Or(stated, "json-file"), true
+	case cgroupDriver:
+		return c.CgroupDriver(), c.CgroupDriver() != ""
+	case "data-root":
+		return filepath.Clean(cmp.Or(stated, c.Value("graph"), "/var/lib/docker")), true
+	case "mtu":
+		if stated == "" || stated == "0" {
+			stated = "1500"
+		}
+		return stated, c.Value("bridge") != "none"
+	case "bip", "storage-driver":
+		return stated, stated != ""
+	}
+	if slices.Contains(proxyVariables, option) {
+		return c.Env[option].Value, c.Env[option].Value != ""
+	}
+	return strings.Join(c.Values(option), " "), c.HasFlag(option) && !c.Scripted
+}
+
+// has reports whether the daemon shows this value for an option.
+func (l *live) has(option, want string) bool {
+	got := l.value(option)
+	if option != "data-root" {
+		return got == want
+	}
+	// dockerd resolves links, and works in a subfolder under userns-remap.
+	if resolved, err := filepath.EvalSymlinks(want); err == nil {
+		want = resolved
+	}
+	return got == want || filepath.Dir(got) == want && strings.Trim(filepath.Base(got), "0123456789") == "."
+}
+
+// defaultCgroupDriver is the driver that this dockerd picks when told none.
+func defaultCgroupDriver() string {
+	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
+		return "systemd"
+	}
+	return "cgroupfs"
+}
+
+func sortedList(values []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(values))), " ")
+}
+
+func mirrorList(mirrors []string) string {
+	var list []string
+	for _, mirror := range mirrors {
+		if mirror = strings.TrimRight(mirror, "/"); !slices.Contains(list, mirror) {
+			list = append(list, mirror)
+		}
+	}
+	return strings.Join(list, " ")
+}
+
+// registryList leaves out loopback, which dockerd always adds.
+func registryList(registries []string) string {
+	var list []string
+	for _, name := range registries {
+		if name = registryName(name); name != "127.0.0.0/8" && name != "::1/128" {
+			list = append(list, name)
+		}
+	}
+	return sortedList(list)
+}
+
+func registryName(name string) string {
+	if _, rest, hasScheme := strings.Cut(name, "://"); hasScheme {
+		name = rest
+	}
+	if prefix, err := netip.ParsePrefix(name); err == nil {
+		return prefix.Masked().String()
+	}
+	return strings.TrimPrefix(name, "index.")
+}
+
+// liveCheck verifies options through the Engine API.
+type liveCheck struct {
+	Socket string            `json:"socket"`
+	Want   map[string]string `json:"want"`
+}
+
+func (liveCheck) Kind() string { return "dockerd" }
+
+func (c liveCheck) String() string {
+	if len(c.Want) == 0 {
+		return "dockerd answers, and has taken its configuration"
+	}
+	return "dockerd has taken " + strings.Join(slices.Sorted(maps.Keys(c.Want)), ", ")
+}
+
+func (c liveCheck) Verify(ctx context.Context, probe change.Probe) error {
+	if err := (change.UnitActive{Unit: docker.Service}).Verify(ctx, probe); err != nil {
+		return err
+	}
+	client := docker.Client{Socket: c.Socket}
+	// systemd's reload succeeds whether or not dockerd takes the file.
+	reloaded := slices.ContainsFunc(probe.Actions, func(a change.Action) bool { return a.Job == host.Reload })
+	if reloaded {
+		if err := awaitReload(ctx, probe, client); err != nil {
+			return err
+		}
+	}
+	l, err := observeLive(ctx, probe.Node, client)
+	if err != nil {
+		return err
+	}
+	for _, option := range slices.Sorted(maps.Keys(c.Want)) {
+		if !l.has(option, c.Want[option]) {
+			err := fmt.Errorf("its %s is %q instead of %q", option, l.value(option), c.Want[option])
+			if reloaded && time.Since(probe.Since) < commitDelay {
+				return err
+			}
+			return change.Fatal(err)
+		}
+	}
+	return nil
+}
+
+// commitDelay allows for dockerd 25 and later, which announce a reload just before it takes effect.
+const commitDelay = 5 * time.Second
+
+// awaitReload waits a while for the event. A reload that fails sends none, and only logs.
+func awaitReload(ctx context.Context, probe change.Probe, client docker.Client) error {
+	wait, cancel := context.WithTimeout(ctx, 500*time.Millisecond+time.Since(probe.Since)/2)
+	defer cancel()
+	if client.AwaitReload(wait, probe.Since.UnixNano()) == nil {
+		return nil
+	}
+	for _, line := range probe.Node.Systemd.Logs(ctx, docker.Service, probe.Since) {
+		for _, failure := range []string{"Error reconfiguring the daemon", "unable to configure the Docker daemon", "configuration validation failed", "conflict labels"} {
+			if strings.Contains(line, failure) {
+				return change.Fatal(errors.New("it refused to reload"))
+			}
+		}
+	}
+	return errors.New("it has not reloaded")
+}
