@@ -36,7 +36,7 @@ func (i importer) runtime() {
 	switch cmp.Or(i.Given.Runtime.Name, i.Settings.Runtime.Name) {
 	case spec.Docker:
 		i.docker()
-	case "containerd":
+	case spec.Containerd:
 		i.containerd()
 	default:
 		// Inventories had no container_manager while docker was the only choice.
@@ -157,7 +157,10 @@ func (i importer) networkPlugin() {
 	case "cilium", "cni", "custom_cni", "kube-ovn", "kube-router", "macvlan", "canal", "contiv", "cloud", "ovn4nfv":
 		// They ask nothing of the runtime.
 	default:
-		i.Put("network-plugin", name, v)
+		// Flannel asks something of dockerd only.
+		if name != string(spec.Flannel) || cmp.Or(i.Given.Runtime.Name, i.Settings.Runtime.Name) != spec.Containerd {
+			i.Put("network-plugin", name, v)
+		}
 	}
 }
 

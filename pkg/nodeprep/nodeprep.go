@@ -4,13 +4,17 @@ package nodeprep
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/containerd"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/dockerd"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/runtimes"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/services"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/units"
@@ -25,11 +29,12 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Example:   "--registry-mirror https://mirror.example.com --log-opt max-size=50m",
 		Options:   settings.Within(func(c *config) *spec.Runtime { return &c.Runtime }, spec.Options()),
 		Nouns:     nouns(),
-		Validate:  validateEntries,
+		Validate:  validate,
 		Observe:   observe,
 		Inventory: cli.Inventory[config]{Import: importInventory},
-		Formats:   []format.Format{units.Dependencies{}},
-		Checks:    dockerd.Checks(),
+		Formats:   append([]format.Format{units.Dependencies{}}, containerd.Formats()...),
+		Checks:    append(dockerd.Checks(), containerd.Checks()...),
+		Lint:      lint.Suite{runtimes.Checker},
 		Status:    status,
 	}, args, cli.Streams{In: stdin, Out: stdout, Err: stderr})
 }
@@ -42,6 +47,8 @@ type config struct {
 }
 
 type run = cli.Run[config]
+
+func validate(r *run) error { return errors.Join(validateRuntime(r), validateEntries(r)) }
 
 func observe(ctx context.Context, r *run) (change.Planner, error) {
 	runtime, err := observeRuntime(ctx, r)

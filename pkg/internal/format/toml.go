@@ -60,6 +60,22 @@ func (TOML) Set(doc, key, value string) (string, error) {
 	})
 }
 
+// SetAbove is Set, except that a key whose table is new gets it above another table's header.
+func (f TOML) SetAbove(doc, key, value, table string) (string, error) {
+	doc, err := editTOML(doc, func(d *tomlDocument) (string, error) {
+		path, _ := tomlKey(key)
+		other, _ := tomlKey(table)
+		if item, _ := d.item(other); item.header && d.root.Find(path[:len(path)-1]...) == nil {
+			return d.insert(d.aboveComments(item.start), d.indent(item.start)+"["+TOMLPath(path[:len(path)-1]...)+"]\n\n"), nil
+		}
+		return d.text, nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return f.Set(doc, key, value)
+}
+
 // Delete implements Format. Comments stay.
 func (f TOML) Delete(doc, key string) (string, error) {
 	if _, found, err := f.Get(doc, key); !found {

@@ -23,7 +23,7 @@ type fallout struct {
 }
 
 func findFallout(ctx context.Context, node *host.Node) (fallout, error) {
-	reasons, err := dependants(ctx, node.Systemd)
+	reasons, err := dependants(ctx, node.Systemd, docker.Service)
 	if err != nil {
 		return fallout{}, err
 	}
@@ -34,6 +34,11 @@ func findFallout(ctx context.Context, node *host.Node) (fallout, error) {
 	for _, name := range attached {
 		reasons[name] = "runs an attached docker client"
 	}
+	return sortFallout(node, reasons, attached)
+}
+
+// sortFallout tells the services that hold a container from the others.
+func sortFallout(node *host.Node, reasons map[string]string, attached []string) (fallout, error) {
 	units, err := unit.Open(node.Files)
 	if err != nil {
 		return fallout{}, err
@@ -56,16 +61,16 @@ func findFallout(ctx context.Context, node *host.Node) (fallout, error) {
 	return f, nil
 }
 
-// dependants finds the running services that systemd restarts with docker, however indirectly, and says why.
-func dependants(ctx context.Context, systemd *host.Systemd) (map[string]string, error) {
-	reasons, via := map[string]string{}, map[string]string{docker.Service: ""}
-	for queue := []string{docker.Service}; len(queue) > 0; queue = queue[1:] {
+// dependants finds the running services that systemd restarts with one, however indirectly, and says why.
+func dependants(ctx context.Context, systemd *host.Systemd, service string) (map[string]string, error) {
+	reasons, via := map[string]string{}, map[string]string{service: ""}
+	for queue := []string{service}; len(queue) > 0; queue = queue[1:] {
 		name := queue[0]
 		state, err := systemd.State(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		if name != docker.Service && strings.HasSuffix(name, ".service") && (state.Running() || state.Active == "activating") {
+		if name != service && strings.HasSuffix(name, ".service") && (state.Running() || state.Active == "activating") {
 			reasons[name] = "has Requires=, PartOf= or BindsTo= on " + via[name]
 		}
 		for _, dependant := range state.Dependants {

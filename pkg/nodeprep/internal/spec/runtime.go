@@ -14,6 +14,7 @@ type Runtime struct {
 	LogOpts            map[string]string `yaml:"logOpts,omitempty"`
 	CgroupDriver       CgroupDriver      `yaml:"cgroupDriver,omitempty"`
 	DataRoot           Path              `yaml:"dataRoot,omitempty"`
+	SandboxImage       Image             `yaml:"sandboxImage,omitempty"`
 	HTTPProxy          Proxy             `yaml:"httpProxy,omitempty"`
 	HTTPSProxy         Proxy             `yaml:"httpsProxy,omitempty"`
 	NoProxy            HostList          `yaml:"noProxy,omitempty"`
@@ -23,7 +24,7 @@ type Runtime struct {
 // Options returns the flags that change a Runtime.
 func Options() []settings.Option[Runtime] {
 	return []settings.Option[Runtime]{
-		settings.Scalar("runtime", "the container `runtime`: docker",
+		settings.Scalar("runtime", "the container `runtime`: docker or containerd (default: the one that the kubelet uses, or else that is installed)",
 			func(r *Runtime) *Name { return &r.Name }),
 		settings.Scalar("network-plugin", "the network `plugin`: none, flannel (dockerd takes its subnet and MTU), calico or weave",
 			func(r *Runtime) *NetworkPlugin { return &r.NetworkPlugin }),
@@ -37,10 +38,12 @@ func Options() []settings.Option[Runtime] {
 			func(r *Runtime) *[]Registry { return &r.InsecureRegistries }, func(r Registry) string { return string(r) }),
 		settings.Map("log-opt", "a default log option of new containers, as `KEY=VALUE`",
 			func(r *Runtime) *map[string]string { return &r.LogOpts }),
-		settings.Scalar("cgroup-driver", "the cgroup `driver`: systemd or cgroupfs",
+		settings.Scalar("cgroup-driver", "the cgroup `driver`: systemd or cgroupfs (default: the kubelet's)",
 			func(r *Runtime) *CgroupDriver { return &r.CgroupDriver }),
 		settings.Scalar("data-root", "the `DIR` for images and containers; existing data is not moved",
 			func(r *Runtime) *Path { return &r.DataRoot }),
+		settings.Scalar("sandbox-image", "containerd only: the `IMAGE` of each pod's pause container",
+			func(r *Runtime) *Image { return &r.SandboxImage }),
 		settings.Scalar("http-proxy", "the proxy `URL` for the runtime's HTTP requests",
 			func(r *Runtime) *Proxy { return &r.HTTPProxy }),
 		settings.Scalar("https-proxy", "the proxy `URL` for the runtime's HTTPS requests",
@@ -61,4 +64,25 @@ func (r Runtime) ProxyVariables() [][2]string {
 		}
 	}
 	return stated
+}
+
+// OnlyFor returns the flags of the stated settings that only this runtime has.
+func (r Runtime) OnlyFor(name Name) (flags []string) {
+	for _, setting := range []struct {
+		flag    string
+		runtime Name
+		stated  bool
+	}{
+		{"docker-bin-dir", Docker, r.DockerBinDir != ""},
+		{"docker-opt", Docker, len(r.DockerOpts) > 0},
+		{"live-restore", Docker, r.LiveRestore != nil},
+		{"log-opt", Docker, len(r.LogOpts) > 0},
+		{"network-plugin", Docker, r.NetworkPlugin == Flannel},
+		{"sandbox-image", Containerd, r.SandboxImage != ""},
+	} {
+		if setting.stated && setting.runtime == name {
+			flags = append(flags, setting.flag)
+		}
+	}
+	return flags
 }

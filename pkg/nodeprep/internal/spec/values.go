@@ -9,16 +9,20 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/internal/docker"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
 // Name is a container runtime.
 type Name string
 
-// Docker is dockerd.
-const Docker Name = "docker"
+// The runtimes.
+const (
+	Docker     Name = "docker"
+	Containerd Name = "containerd"
+)
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (n *Name) UnmarshalText(text []byte) error { return settings.OneOf(n, text, Docker) }
+func (n *Name) UnmarshalText(text []byte) error { return settings.OneOf(n, text, Docker, Containerd) }
 
 // NetworkPlugin is the cluster's pod network.
 type NetworkPlugin string
@@ -50,6 +54,17 @@ func (p *Path) UnmarshalText(text []byte) error {
 	}
 	*p = Path(name)
 	return nil
+}
+
+// Image is [REGISTRY/]NAME[:TAG][@DIGEST].
+type Image string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (i *Image) UnmarshalText(text []byte) error {
+	*i = Image(strings.TrimSpace(string(text)))
+	// pkg/unit knows what an image is; the rest of this container is valid.
+	_, err := unit.Container{Name: "pause", Docker: "/usr/bin/docker", Image: string(*i)}.Files()
+	return err
 }
 
 // DockerOpt is one flag of dockerd, spelled --NAME=VALUE or, for a switch, --NAME.

@@ -1,0 +1,99 @@
+package containerd
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+const noCRI = ", so containerd starts without its CRI plugin"
+
+var builtInSnapshotters = []string{"overlayfs", "native", "btrfs", "zfs", "devmapper", "aufs", "blockfile", "erofs"}
+
+// before2 returns the rule for a fault that containerd 2 does not have, and whether it can apply.
+func (c *Config) before2(rule lint.Rule) (lint.Rule, bool) {
+	if c.release == nil {
+		rule = rule.As(lint.Warning)
+	}
+	return rule, !c.modern()
+}
+
+func (c *Config) checkHandlers() {
+	for i, h := range c.handlers() {
+		table, kind := c.get(runtimes.below(h.name)), c.get(runtimes.below(h.name, "runtime_type"))
+		rule, fix := runtimeMissing, `add runtime_type = "`+runcType+`", or the type of its own shim`
+		if h.name == runc {
+			rule, _ = c.before2(rule)
+			fix = mend
+		} else if i > 0 {
+			rule = rule.As(lint.Warning) // only pods that choose it fail
+		}
+		switch {
+		case h.kind == "" && !table.isSet():
+			c.node.Report(rule, cmp.Or(c.get(defaultRuntimeName).pos(), c.get(runtimes).pos()),
+				fmt.Sprintf("default_runtime_name is %q, and runtimes has no such table%s", h.name, noCRI), cmp.Or(onlyIf(h.name == runc, mend), "define that runtime, or name one that is defined"))
+		case h.kind == "" && c.get(runtimes.below(h.name, "runtime_path")).text() == "":
+			c.node.Report(rule, table.pos(), fmt.Sprintf("the runtime %s has no runtime_type, so none of its pods can start", h.name), fix)
+		case c.since(2, 0) && (h.kind == linuxV1Type || h.kind == "io.containerd.runc.v1"):
+			c.node.Report(runtimeMissing, kind.pos(), fmt.Sprintf("containerd 2 has dropped the runtime_type %s, so none of its pods can start", h.kind), `write "`+runcType+`"`)
+		}
+		c.needsLinuxV1(h, c.get(runtimes.below(h.name, "runtime_engine")))
+		c.needsLinuxV1(h, c.get(runtimes.below(h.name, "runtime_root")))
+	}
+}
+
+func onlyIf(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+func (c *Config) needsLinuxV1(h handler, s setting) {
+	// Before 1.3 that was the default runtime.
+	if rule, applies := c.before2(conflict); applies && !s.isZero() && h.kind != linuxV1Type && (c.release == nil || c.since(1, 3)) {
+		c.node.Report(rule, s.pos(), fmt.Sprintf("%s works only with the old runtime %s%s", s.name(), linuxV1Type, noCRI), "delete it and "+removedIn2[s.name()])
+	}
+}
+
+func (c *Config) checkConflicts() {
+	main := c.handlers()[0]
+	c.needsLinuxV1(main, c.get(legacyCgroup))
+	c.needsLinuxV1(main, c.get(unmoved(runtimePlugin, "containerd", "no_pivot")))
+	if dirs, legacy := c.get(configPath), c.legacyRegistry(); dirs.text() != "" && legacy.isSet() {
+		c.node.Report(conflict, legacy.pos(), fmt.Sprintf("%s cannot stand beside config_path (%s)%s", legacy, dirs.pos(), noCRI),
+			"delete the table, and state what it says with "+mend+" --registry-mirror or --insecure-registry")
+	}
+	// 2.1 to 2.3 have both, and let the old key replace the new one's default.
+	one, many := c.get(unmoved(runtimePlugin, "cni", "bin_dir")), c.get(unmoved(runtimePlugin, "cni", "bin_dirs"))
+	if c.since(2, 1) && !c.since(2, 4) && !one.isZero() && !many.isZero() && !slices.Equal(many.list(), []string{"/opt/cni/bin"}) && one.node.Path[1] == runtimePlugin {
+		c.node.Report(conflict, one.pos(), "bin_dir cannot stand beside bin_dirs"+noCRI, "move the folder into bin_dirs")
+	}
+	if s := c.get(snapshotter); s.text() != "" && !slices.Contains(builtInSnapshotters, s.text()) && !c.top("proxy_plugins", s.text()).isSet() {
+		rule := invalidValue
+		if s.text() != "overlay" && s.text() != "overlay2" {
+			rule = rule.As(lint.Warning) // k3s and others build in more
+		}
+		c.node.Report(rule, s.pos(), fmt.Sprintf("the snapshotter %q is neither built in nor among proxy_plugins%s", s.text(), noCRI), `write "overlayfs", or add the proxy plugin`)
+	}
+}
+
+// Drivers returns the cgroup driver of each runtime that has one, the default
+// runtime's first, and where it is decided; nothing if that cannot be told.
+func (c *Config) Drivers() (names []string, drivers []unit.Arg) {
+	if len(c.faults) > 0 || !c.ServesCRI() || !c.Installed() {
+		return nil, nil
+	}
+	for _, h := range c.handlers() {
+		if h.hasDriver() {
+			names, drivers = append(names, h.name), append(drivers, c.driver(h))
+		}
+	}
+	return names, drivers
+}
+
+// NamesDriver reports whether containerd tells a kubelet that asks which cgroup driver to use.
+func (c *Config) NamesDriver() (names, known bool) { return c.modern(), c.modern() || c.release != nil }

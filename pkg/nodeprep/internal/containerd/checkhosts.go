@@ -1,0 +1,120 @@
+package containerd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+const hostsSkipped = ", so containerd skips the whole file and pulls from the registry itself"
+
+// checkHosts needs a kubelet to call a hosts.toml unused: nerdctl and Docker read them on their own.
+func (c *Config) checkHosts(underKubelet bool) {
+	read, stated := c.hostsDirs(), c.get(configPath)
+	for _, dir := range read {
+		for _, file := range c.hostsFiles(dir, hostsName) {
+			c.checkHostsFile(file)
+		}
+		for _, file := range slices.Concat(c.hostsFiles(dir, "host.toml"), c.hostsFiles(dir, "config.toml"), c.hostsFiles(dir, "hosts.yaml")) {
+			if !host.Exists(c.node.FS, path.Join(path.Dir(file), hostsName)) {
+				c.node.Report(hostsUnused, unit.Pos{File: file}, "containerd reads only a file called hosts.toml here", "rename it")
+			}
+		}
+		if file := path.Join("/", dir, hostsName); host.Exists(c.node.FS, file) {
+			c.node.Report(hostsUnused, unit.Pos{File: file}, "containerd reads a hosts.toml only in a registry's folder", "move it to "+path.Join(dir, "docker.io")+", or to _default for all registries")
+		}
+	}
+	if len(read) > 0 || !underKubelet {
+		return
+	}
+	for _, dir := range filepath.SplitList(cmp.Or(stated.text(), defaultHostsDir)) {
+		files := c.hostsFiles(dir, hostsName)
+		if len(files) == 0 {
+			continue
+		}
+		why, fix := "no config_path in effect names "+dir, mend
+		if stated.text() != "" {
+			why = c.reader() + " pulls through its transfer service, which takes a config_path with a colon for one folder"
+		} else if legacy := c.legacyRegistry(); legacy.isSet() {
+			fix = fmt.Sprintf("delete %s at %s, then run %s", legacy, legacy.pos(), mend)
+		}
+		c.node.Report(hostsUnused, cmp.Or(stated.pos(), unit.Pos{File: files[0]}), "pulls for pods do not use "+abridge(files)+": "+why, fix)
+	}
+}
+
+// hostsFiles lists the files of one name in the registries' folders.
+func (c *Config) hostsFiles(dir, name string) (files []string) {
+	entries, err := fs.ReadDir(c.node.FS, host.Relative(dir))
+	c.node.Unreadable(dir, err)
+	for _, entry := range entries {
+		if file := path.Join("/", dir, entry.Name(), name); host.Exists(c.node.FS, file) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+func (c *Config) checkHostsFile(name string) {
+	data, ok := c.node.Read(name)
+	if !ok {
+		return
+	}
+	root, err := format.ParseTOML(string(data))
+	if syntax, ok := errors.AsType[*format.SyntaxError](err); ok {
+		c.node.Report(lint.FileMalformed, unit.Pos{File: name, Line: syntax.Line}, syntax.Problem+hostsSkipped, "correct the file")
+		return
+	}
+	if c.modern() && strings.HasPrefix(string(data), format.BOM) {
+		c.node.Report(lint.FileMalformed, unit.Pos{File: name, Line: 1}, "the file begins with a byte order mark"+hostsSkipped, "save it as UTF-8 without one")
+	}
+	top := setting{&file{path: name, root: root}, root}
+	c.walk(top, known().hosts, hostsInvalid, func(s setting) string {
+		if s.name() == "server" {
+			return "move it above the first table"
+		}
+		return cmp.Or(suggest(s, nil, known().hosts), `a hosts.toml has server, and [host."URL"] tables with capabilities, ca, client, skip_verify, header and override_path`)
+	})
+	if first := top.members(); len(first) > 0 && !top.find("host").isSet() && c.release != nil && !c.since(1, 7) {
+		c.node.Report(hostsInvalid.As(lint.Warning), first[0].pos(), c.reader()+" wants a host table"+hostsSkipped, "add an empty [host] as the last line")
+	}
+	c.checkServer(top, top.find("server").text(), top.find("server").pos())
+	for _, table := range top.find("host").members() {
+		c.checkServer(table, table.name(), table.pos())
+	}
+}
+
+func (c *Config) checkServer(table setting, address string, pos unit.Pos) {
+	if !strings.HasPrefix(address, "http") {
+		address = "https://" + address
+	}
+	if u, err := url.Parse(address); err != nil {
+		c.node.Report(hostsInvalid, pos, "this is no URL"+hostsSkipped, "write it as https://HOST[:PORT]")
+	} else if strings.Contains(path.Clean(u.Path), "/v2/") && !strings.HasSuffix(path.Clean(u.Path), "/v2") && table.find("override_path").value() != true {
+		c.node.Report(hostsInvalid.As(lint.Warning), pos, "containerd appends another /v2 to this path, and finds no image there", "add override_path = true")
+	}
+	for _, capability := range table.find("capabilities").list() {
+		if !slices.Contains([]string{"pull", "resolve", "push", "referrers"}, strings.ToLower(capability)) {
+			c.node.Report(hostsInvalid, table.find("capabilities").pos(), fmt.Sprintf("%q is no capability%s", capability, hostsSkipped), "choose among pull, resolve and push")
+		}
+	}
+	authorities := table.find("ca")
+	for _, name := range append(authorities.list(), authorities.text()) {
+		if name != "" && !path.IsAbs(name) {
+			name = path.Join(path.Dir(table.file.path), name)
+		}
+		if name != "" && c.node.Live && !host.Exists(c.node.FS, name) {
+			c.node.Report(hostsInvalid, authorities.pos(), name+" does not exist, so every pull from this registry fails", "restore the certificate, or correct the path")
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package containerd
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// removedIn2 are the CRI plugin's keys that containerd 2 no longer reads, with what replaces them.
+var removedIn2 = map[string]string{
+	"systemd_cgroup":             "set SystemdCgroup = true in the runtime's options; " + mend + " --cgroup-driver systemd does",
+	"no_pivot":                   "set NoPivotRoot = true in the runtime's options",
+	"runtime_engine":             "set BinaryName in the runtime's options",
+	"runtime_root":               "set Root in the runtime's options",
+	"default_runtime":            "define the runtime below runtimes, and name it in default_runtime_name",
+	"untrusted_workload_runtime": "define it as runtimes.untrusted",
+	"tls":                        "put ca, client or skip_verify in the registry's hosts.toml",
+}
+
+// checkKeys holds a file against the keys that containerd knows: it skips any other, and exits on a wrong type.
+func (c *Config) checkKeys(f *file) {
+	c.walk(setting{f, f.root}, known().top, invalidValue, func(s setting) string {
+		return cmp.Or(suggest(s, nil, known().top), c.suggestForCRI(s))
+	})
+	for _, table := range f.find("plugins").members() {
+		keys := c.schemaOf(f, table.name())
+		switch {
+		case keys != nil && c.ServesCRI():
+			c.walk(table, keys, invalidValue, c.suggestForCRI)
+		case (table.name() == runtimePlugin || table.name() == imagesPlugin) && c.release != nil && !c.modern() && f.version() < 3 && !table.isZero():
+			c.node.Report(settingIgnored, table.pos(), fmt.Sprintf("%s ignores %s, a table of config version 3", c.reader(), table),
+				"move its settings to plugins."+format.TOMLPath(grpcCRI))
+		case strings.Contains(table.name(), ".cri") && !slices.Contains(criNames, table.name()) && !table.isZero():
+			c.node.Report(settingIgnored, table.pos(), fmt.Sprintf("there is no plugin %s, so containerd ignores the table", table.name()),
+				"write one of "+strings.Join(criNames[1:], ", ")+", with the rest of the path outside the quotes")
+		}
+	}
+}
+
+// schemaOf returns the keys that containerd reads from a file's table for a CRI plugin; nil for any other table.
+func (c *Config) schemaOf(f *file, plugin string) *schema {
+	legacy := plugin == grpcCRI || plugin == shortCRI && f.version() == 1
+	switch {
+	case !c.modern() && legacy && (plugin == shortCRI) == (c.version() == 1), c.modern() && legacy && c.readsLegacy(f):
+		return known().legacy
+	case c.modern() && legacy:
+		return known().server
+	case c.modern() && plugin == runtimePlugin:
+		return known().runtime
+	case c.modern() && plugin == imagesPlugin:
+		return known().images
+	}
+	return nil
+}
+
+// walk reports a table's keys that are unknown or have the wrong type. It takes
+// hint's word for where an unknown key belongs.
+func (c *Config) walk(table setting, keys *schema, invalid lint.Rule, hint func(setting) string) {
+	for _, s := range table.members() {
+		inner := c.lookUp(keys, table, s)
+		switch fix := removedIn2[s.name()]; {
+		case inner == nil:
+			c.reportUnknown(s, hint)
+		case fix != "" && c.since(2, 0) && inner != keys.keys["*"]:
+			if !s.isZero() {
+				c.node.Report(settingIgnored, s.pos(), fmt.Sprintf("%s has no effect: containerd 2 has dropped it", s.name()), fix)
+			}
+		case !inner.kind.takes(s.value()):
+			c.node.Report(invalid, s.pos(), fmt.Sprintf("%s has a value that containerd cannot use, and fails on", s), "make it "+string(inner.kind))
+		case inner.kind == aTable:
+			c.walk(s, inner, invalid, hint)
+		}
+	}
+}
+
+func (c *Config) lookUp(keys *schema, table, s setting) *schema {
+	for name, inner := range keys.keys {
+		if table.find(name).node == s.node || c.modern() && strings.EqualFold(name, s.name()) {
+			return inner
+		}
+	}
+	// A runtime's options are its own, but for a misspelling of one that we know.
+	if wildcard := keys.keys["*"]; wildcard != nil && (len(keys.keys) == 1 || len(keys.locate(s.name())) == 0) {
+		return wildcard
+	}
+	return nil
+}
+
+func (c *Config) reportUnknown(s setting, hint func(setting) string) {
+	if s.isZero() {
+		return
+	}
+	// Of a table in the wrong place, name the first value, which is what its author cares about.
+	fix, leaf := hint(s), s
+	for leaf.value() == nil {
+		members := leaf.members()
+		leaf = members[max(slices.IndexFunc(members, func(m setting) bool { return !m.isZero() }), 0)]
+	}
+	rule := settingIgnored
+	if fix == "" && c.newestVersion() == 0 {
+		rule = rule.As(lint.Info) // a later release may know it
+	}
+	message := fmt.Sprintf("%s ignores %s", c.reader(), s)
+	if leaf != s {
+		message += ", and with it " + abridge(lostKeys(s, setting{}))
+	}
+	if len(s.node.Path) > 2 && c.schemaOf(s.file, s.node.Path[1]) == known().server {
+		message += fmt.Sprintf(": in config version %d, this table holds only the streaming settings", max(c.version(), s.file.version()))
+	}
+	c.node.Report(rule, leaf.pos(), message, cmp.Or(fix, "correct the key, or delete it"))
+}
+
+// suggestForCRI says where a key belongs in the layout that the file has.
+func (c *Config) suggestForCRI(s setting) string {
+	if !c.modern() || c.readsLegacy(s.file) && s.file.version() < 3 {
+		return cmp.Or(suggest(s, []string{"plugins", grpcCRI}, known().legacy), suggest(s, nil, known().top))
+	}
+	if s.name() == "sandbox_image" {
+		return "write it as " + format.TOMLPath(slices.Concat([]string{"plugins", imagesPlugin}, sandboxImage.current)...) + "; " + mend + " --sandbox-image IMAGE does"
+	}
+	return cmp.Or(suggest(s, []string{"plugins", imagesPlugin}, known().images), suggest(s, []string{"plugins", runtimePlugin}, known().runtime),
+		suggest(s, []string{"plugins", grpcCRI}, known().server), suggest(s, nil, known().top))
+}
+
+func suggest(s setting, table []string, keys *schema) string {
+	paths := slices.DeleteFunc(keys.locate(s.name()), func(path []string) bool {
+		return slices.Contains(path, "default_runtime") || slices.Contains(path, "untrusted_workload_runtime") || path[len(path)-1] == "systemd_cgroup"
+	})
+	if len(paths) == 0 {
+		return ""
+	}
+	path := slices.Concat(table, paths[0])
+	if i := slices.Index(path, "*"); i > 0 {
+		if path[i] = "NAME"; path[i-1] == "runtimes" {
+			path[i] = runc
+		}
+	}
+	if len(path) == 1 && len(s.node.Path) > 1 {
+		return "move it above the first table, as " + path[0]
+	}
+	return "write it as " + format.TOMLPath(path...)
+}

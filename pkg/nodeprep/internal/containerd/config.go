@@ -1,0 +1,251 @@
+// Package containerd reads containerd's configuration as each release does,
+// finds its faults, and plans changes to it.
+package containerd
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/daemon"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// The names that containerd's packages use.
+const (
+	Unit          = "containerd.service"
+	DefaultSocket = "/run/containerd/containerd.sock"
+)
+
+const (
+	defaultConfig = "/etc/containerd/config.toml"
+	defaultRoot   = "/var/lib/containerd"
+	// maxFiles ends imports that go round through links, under ever new names.
+	maxFiles = 256
+)
+
+// Config is containerd's main file with all that it imports.
+type Config struct {
+	node    *lint.Node
+	command daemon.Command
+	// release is nil where the node does not tell.
+	release *version.Version
+	// files are in the order of loading; later ones win. The main file is first, even if it is absent.
+	files []*file
+	// faults keep containerd from starting, and us from knowing the rest.
+	faults []fault
+}
+
+type file struct {
+	path   string
+	exists bool
+	text   string
+	root   *format.TOMLNode
+}
+
+type fault struct {
+	// rule is unset for a file that cannot be read, which the node reports itself.
+	rule         lint.Rule
+	pos          unit.Pos
+	message, fix string
+}
+
+// setting is a table or value of one file. Its node is nil if it is not set.
+type setting struct {
+	file *file
+	node *format.TOMLNode
+}
+
+// Load reads a node's configuration.
+func Load(n *lint.Node) *Config {
+	c := &Config{node: n, command: daemon.CommandOf(n, "containerd")}
+	c.release = c.command.Version("containerd.io", "containerd", "moby-containerd")
+	main := c.command.Flag("config", "c")
+	pending := []unit.Arg{{Value: path.Join("/", cmp.Or(main.Value, defaultConfig)), Pos: main.Pos}}
+	for ; len(pending) > 0; pending = pending[1:] {
+		next := pending[0]
+		if slices.ContainsFunc(c.files, func(f *file) bool { return f.path == next.Value }) {
+			continue
+		}
+		if len(c.files) == maxFiles {
+			c.faults = append(c.faults, fault{lint.FileMalformed, next.Pos, "the imports do not end within 256 files", "take out the import that leads back through a link"})
+			break
+		}
+		f := c.read(next)
+		c.files = append(c.files, f)
+		pending = append(pending, c.imports(f)...)
+	}
+	return c
+}
+
+func (c *Config) read(name unit.Arg) *file {
+	f := &file{path: name.Value, root: &format.TOMLNode{}}
+	data, err := host.ReadFile(c.node.FS, f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if name.Pos.File != "" {
+			rule := fileMissing
+			if !c.node.Live && !strings.HasPrefix(f.path, "/etc/") {
+				rule = rule.As(lint.Info) // a copy may lack it
+			}
+			c.faults = append(c.faults, fault{rule, name.Pos,
+				"containerd exits at start, because " + f.path + " does not exist", "create the file, or stop naming it; imports may also be a pattern with *, which need not match"})
+		}
+		return f
+	}
+	f.exists, f.text = true, string(data)
+	if err != nil {
+		c.node.Unreadable(f.path, err)
+		c.faults = append(c.faults, fault{pos: unit.Pos{File: f.path}, message: err.Error(), fix: "make it a readable file"})
+		return f
+	}
+	root, err := format.ParseTOML(f.text)
+	if syntax, ok := errors.AsType[*format.SyntaxError](err); ok {
+		c.faults = append(c.faults, fault{lint.FileMalformed, unit.Pos{File: f.path, Line: syntax.Line}, syntax.Problem, "correct the file; containerd does not start on one that it cannot parse"})
+		return f
+	}
+	f.root = root
+	return f
+}
+
+func (c *Config) imports(f *file) (names []unit.Arg) {
+	list := f.find("imports")
+	for _, name := range list.list() {
+		if !path.IsAbs(name) {
+			name = path.Join(path.Dir(f.path), name)
+		}
+		matches := []string{name}
+		if strings.Contains(name, "*") {
+			matches, _ = fs.Glob(c.node.FS, host.Relative(name)) // a malformed pattern matches nothing
+		}
+		for _, match := range matches {
+			names = append(names, unit.Arg{Value: path.Join("/", match), Pos: list.pos()})
+		}
+	}
+	return names
+}
+
+// Installed reports whether the node has containerd's unit or configuration.
+func (c *Config) Installed() bool { return c.command.Unit != nil || c.main().exists }
+
+func (c *Config) main() *file { return c.files[0] }
+
+func (c *Config) paths() (paths []string) {
+	for _, f := range c.files {
+		paths = append(paths, f.path)
+	}
+	return paths
+}
+
+// since reports whether containerd is known to be at least this release.
+func (c *Config) since(major, minor uint) bool {
+	return c.release != nil && c.release.AtLeast(version.MajorMinor(major, minor))
+}
+
+// modern reports whether the reader is containerd 2 or later. Where only the files tell, their version decides.
+func (c *Config) modern() bool {
+	return c.since(2, 0) || c.release == nil && slices.ContainsFunc(c.files, func(f *file) bool { return f.version() > 2 })
+}
+
+// version returns the config version of all files together: that of the last to state one.
+func (c *Config) version() int {
+	for _, f := range slices.Backward(c.files) {
+		if f.find("version").isSet() && (f.version() > 1 || !c.modern()) {
+			return f.version()
+		}
+	}
+	if c.modern() {
+		return 3 // it renames the plugins of an older file, and takes that for its own version
+	}
+	return 1
+}
+
+// top returns the last setting outside the plugins that is not empty.
+func (c *Config) top(names ...string) setting {
+	for _, f := range slices.Backward(c.files) {
+		if s := f.find(names...); s.isSet() && s.value() != "" {
+			return s
+		}
+	}
+	return setting{}
+}
+
+// Socket returns where containerd listens.
+func (c *Config) Socket() string {
+	return cmp.Or(c.command.Flag("address", "a").Value, c.top("plugins", "io.containerd.server.v1.grpc", "address").text(), c.top("grpc", "address").text(), DefaultSocket)
+}
+
+func (c *Config) dataRoot() string {
+	return path.Join("/", cmp.Or(c.command.Flag("root").Value, c.top("root").text(), defaultRoot))
+}
+
+func (f *file) version() int {
+	stated, _ := f.find("version").value().(int64)
+	return max(int(stated), 1)
+}
+
+func (f *file) find(names ...string) setting { return setting{f, f.root}.find(names...) }
+
+// find also takes the other spellings of a name that every release accepts.
+func (s setting) find(names ...string) setting {
+	for _, name := range names {
+		if name == "" {
+			return setting{}
+		}
+		s.node = cmp.Or(s.node.Find(name), s.node.Find(strings.ToLower(name)), s.node.Find(strings.ToUpper(name)), s.node.Find(strings.ToLower(name[:1])+name[1:]))
+	}
+	return s
+}
+
+func (s setting) isSet() bool { return s.node != nil }
+
+func (s setting) value() any {
+	if s.node == nil {
+		return nil
+	}
+	return s.node.Value
+}
+
+func (s setting) text() string {
+	text, _ := s.value().(string)
+	return text
+}
+
+func (s setting) list() (texts []string) {
+	values, _ := s.value().([]any)
+	for _, value := range values {
+		if text, ok := value.(string); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+func (s setting) members() (members []setting) {
+	if s.node != nil {
+		for _, node := range s.node.Members {
+			members = append(members, setting{s.file, node})
+		}
+	}
+	return members
+}
+
+func (s setting) pos() unit.Pos {
+	if s.node == nil {
+		return unit.Pos{}
+	}
+	return unit.Pos{File: s.file.path, Line: s.node.Line}
+}
+
+func (s setting) name() string { return s.node.Name() }
+
+func (s setting) key() string { return format.Key(s.node.Path...) }
+
+func (s setting) String() string { return format.TOMLPath(s.node.Path...) }

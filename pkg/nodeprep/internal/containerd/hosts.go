@@ -1,0 +1,152 @@
+package containerd
+
+import (
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/spec"
+)
+
+const (
+	defaultHostsDir = "/etc/containerd/certs.d"
+	hostsName       = "hosts.toml"
+)
+
+var (
+	mirrorCapabilities = format.TOMLValue([]string{"pull", "resolve"})
+	ownCapabilities    = format.TOMLValue([]string{"pull", "resolve", "push"})
+)
+
+// hosts lists the servers of one registry, in the order in which they are tried.
+type hosts []server
+
+type server struct {
+	url                string
+	mirror, skipVerify bool
+}
+
+// statedRegistries gives the settings Docker's meaning: an insecure registry is
+// tried over TLS without verification and then over HTTP, and a mirror may be one too.
+func statedRegistries(s spec.Runtime) (map[string]hosts, error) {
+	registries := map[string]hosts{}
+	for _, mirror := range s.RegistryMirrors {
+		name, address := mirror.Split()
+		u, _ := url.Parse(address)
+		insecure := u.Scheme == "https" && slices.Contains(s.InsecureRegistries, spec.Registry(u.Host))
+		registries[name] = append(registries[name], server{address, true, insecure})
+	}
+	for _, registry := range s.InsecureRegistries {
+		name, address := string(registry), string(registry)
+		if strings.Contains(name, "/") {
+			return nil, fmt.Errorf("--insecure-registry %s: containerd takes no CIDR; name each registry as HOST[:PORT]", name)
+		} else if name == spec.DefaultRegistry {
+			address = "registry-1.docker.io"
+		}
+		for _, own := range []server{{"https://" + address, false, true}, {"http://" + address, false, false}} {
+			if !slices.ContainsFunc(registries[name], func(s server) bool { return s.url == own.url }) {
+				registries[name] = append(registries[name], own)
+			}
+		}
+	}
+	return registries, nil
+}
+
+// hostDir returns the folder that containerd reads for a registry, or will once
+// it exists, and the folder for all registries that it reads until then.
+func hostDir(tree fs.FS, roots []string, registry string) (dir, shadowed string) {
+	names := []string{registry, "_default"}
+	if i := strings.LastIndex(registry, ":"); i > 0 {
+		names = slices.Insert(names, 0, registry[:i]+"_"+registry[i+1:]+"_")
+	}
+	for _, root := range roots {
+		for _, name := range names {
+			switch dir := path.Join("/", root, name); {
+			case !host.Exists(tree, dir):
+			case name == "_default":
+				return path.Join("/", root, registry), dir
+			default:
+				return dir, ""
+			}
+		}
+	}
+	return path.Join("/", roots[0], registry), ""
+}
+
+func (h hosts) edits(tree fs.FS, dir string) (edits []change.Edit) {
+	file := path.Join(dir, hostsName)
+	set := func(value string, names ...string) {
+		edits = append(edits, change.Set(file, hostsFormat{}, format.Key(names...), value))
+	}
+	// Without a hosts.toml containerd loads the folder's certificates, as Docker does; with one, only those that it names.
+	var authorities []string
+	var clients []any
+	if text, _ := host.ReadFile(tree, file); len(text) == 0 {
+		authorities, clients = certificates(tree, dir)
+	}
+	if authorities != nil {
+		set(format.TOMLValue(authorities), "ca")
+	}
+	if clients != nil {
+		set(format.TOMLValue(clients), "client")
+	}
+	for _, s := range h {
+		if s.mirror {
+			set(mirrorCapabilities, "host", s.url, "capabilities")
+		} else {
+			set(ownCapabilities, "host", s.url, "capabilities")
+		}
+		if s.skipVerify {
+			set("true", "host", s.url, "skip_verify")
+		}
+		if s.skipVerify && !s.mirror && clients != nil {
+			set(format.TOMLValue(clients), "host", s.url, "client")
+		}
+		if u, _ := url.Parse(s.url); strings.Contains(u.Path, "/v2/") { // or containerd appends another /v2
+			set("true", "host", s.url, "override_path")
+		}
+	}
+	return edits
+}
+
+func certificates(tree fs.FS, dir string) (authorities []string, clients []any) {
+	entries, _ := fs.ReadDir(tree, host.Relative(dir)) // mostly, there is no such folder
+	for _, entry := range entries {
+		name := entry.Name()
+		switch key := strings.TrimSuffix(name, ".cert") + ".key"; {
+		case path.Ext(name) == ".crt":
+			authorities = append(authorities, name)
+		case path.Ext(name) != ".cert":
+		case host.Exists(tree, path.Join(dir, key)):
+			clients = append(clients, []string{name, key})
+		default:
+			clients = append(clients, []string{name, ""})
+		}
+	}
+	return authorities, clients
+}
+
+// hostsFormat is TOML in which a new mirror goes before the registry's own
+// tables: containerd tries them in order, and would never get to it.
+type hostsFormat struct{ format.TOML }
+
+func (hostsFormat) Name() string { return "containerd-hosts" }
+
+func (f hostsFormat) Set(doc, key, value string) (string, error) {
+	root, err := format.ParseTOML(doc)
+	if err != nil {
+		return "", err
+	}
+	for _, table := range (setting{node: root}).find("host").members() {
+		if format.TOMLValue(table.find("capabilities").list()) == ownCapabilities && value == mirrorCapabilities {
+			return f.SetAbove(doc, key, value, table.key())
+		}
+	}
+	return f.TOML.Set(doc, key, value)
+}

@@ -1,0 +1,226 @@
+package containerd
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// The CRI plugin's names. Config version 3 moved most of its settings to two new plugins.
+const (
+	shortCRI      = "cri"
+	grpcCRI       = "io.containerd.grpc.v1.cri"
+	runtimePlugin = "io.containerd.cri.v1.runtime"
+	imagesPlugin  = "io.containerd.cri.v1.images"
+)
+
+const (
+	runc        = "runc"
+	runcType    = "io.containerd.runc.v2"
+	linuxV1Type = "io.containerd.runtime.v1.linux"
+	systemd     = "systemd"
+	cgroupfs    = "cgroupfs"
+)
+
+var criNames = []string{shortCRI, grpcCRI, runtimePlugin, imagesPlugin}
+
+// option is a setting of the CRI plugin, in both layouts.
+type option struct {
+	// legacy is its path below grpcCRI, and current its path below plugin.
+	legacy, current []string
+	plugin          string
+}
+
+func unmoved(plugin string, path ...string) option { return option{path, path, plugin} }
+
+var (
+	sandboxImage       = option{[]string{"sandbox_image"}, []string{"pinned_images", "sandbox"}, imagesPlugin}
+	snapshotter        = option{[]string{"containerd", "snapshotter"}, []string{"snapshotter"}, imagesPlugin}
+	registry           = unmoved(imagesPlugin, "registry")
+	configPath         = registry.below("config_path")
+	runtimes           = unmoved(runtimePlugin, "containerd", "runtimes")
+	defaultRuntimeName = unmoved(runtimePlugin, "containerd", "default_runtime_name")
+	legacyRuntimeType  = unmoved(runtimePlugin, "containerd", "default_runtime", "runtime_type")
+	legacyCgroup       = unmoved(runtimePlugin, "systemd_cgroup")
+)
+
+func (o option) below(names ...string) option {
+	return option{slices.Concat(o.legacy, names), slices.Concat(o.current, names), o.plugin}
+}
+
+// readsLegacy reports whether containerd 2 carries a file's settings over from the old layout.
+func (c *Config) readsLegacy(f *file) bool {
+	if c.since(2, 3) {
+		return f.version() < 4
+	}
+	return c.version() < 3
+}
+
+// legacyTables returns each file's table for the CRI plugin, by the name that containerd 1 looks for.
+func (c *Config) legacyTables() (tables []setting) {
+	name := grpcCRI
+	if c.version() == 1 {
+		name = shortCRI
+	}
+	for _, f := range c.files {
+		if table := f.find("plugins", name); table.isSet() {
+			tables = append(tables, table)
+		}
+	}
+	return tables
+}
+
+// all returns the settings of an option that containerd reads, the strongest first.
+// containerd 2 merges files key by key; before that, the last file's table for a plugin replaces the others.
+func (c *Config) all(o option) (found []setting) {
+	if tables := c.legacyTables(); !c.modern() && len(tables) > 0 {
+		found = append(found, tables[len(tables)-1].find(o.legacy...))
+	}
+	for _, f := range slices.Backward(c.files) {
+		if c.modern() {
+			found = append(found, f.find("plugins", o.plugin).find(o.current...))
+		}
+		if c.modern() && c.readsLegacy(f) {
+			found = append(found, f.find("plugins", grpcCRI).find(o.legacy...))
+			if f.version() == 1 {
+				found = append(found, f.find("plugins", shortCRI).find(o.legacy...))
+			}
+		}
+	}
+	return slices.DeleteFunc(found, func(s setting) bool { return !s.isSet() })
+}
+
+func (c *Config) get(o option) setting { return cmp.Or(c.all(o)...) }
+
+func (c *Config) members(o option) (members []setting) {
+	for _, table := range c.all(o) {
+		members = append(members, table.members()...)
+	}
+	return members
+}
+
+// place returns the file and path at which an option takes effect.
+func (c *Config) place(o option) (*file, []string) {
+	if s := c.get(o); s.isSet() {
+		return s.file, s.node.Path
+	}
+	home := c.main()
+	if c.modern() && (home.version() > 2 || !c.readsLegacy(home)) {
+		return home, slices.Concat([]string{"plugins", o.plugin}, o.current)
+	}
+	if tables := c.legacyTables(); !c.modern() && len(tables) > 0 {
+		home = tables[len(tables)-1].file
+	}
+	return home, slices.Concat([]string{"plugins", grpcCRI}, o.legacy)
+}
+
+// criDisabled returns the list that switches the CRI plugin off, if one does.
+func (c *Config) criDisabled() setting {
+	for _, f := range c.files {
+		names := criNames[1:2]
+		if c.modern() || c.release == nil {
+			names = criNames
+		} else if c.version() == 1 {
+			names = criNames[:1]
+		}
+		if list := f.find("disabled_plugins"); slices.ContainsFunc(list.list(), func(name string) bool { return slices.Contains(names, name) }) {
+			return list
+		}
+	}
+	return setting{}
+}
+
+// ServesCRI reports whether the CRI plugin is switched on.
+func (c *Config) ServesCRI() bool { return !c.criDisabled().isSet() }
+
+// handler is one of the runtimes that pods can choose.
+type handler struct {
+	name, kind string
+	// cgroup is the switch for the systemd cgroup driver.
+	cgroup option
+}
+
+// handlers lists the runtimes, the default one first.
+func (c *Config) handlers() []handler {
+	if kind := c.get(legacyRuntimeType).text(); kind != "" && !c.modern() {
+		return []handler{newHandler("default", kind, unmoved(runtimePlugin, "containerd", "default_runtime"))}
+	}
+	names := []string{cmp.Or(c.get(defaultRuntimeName).text(), runc)}
+	for _, table := range c.members(runtimes) {
+		if !slices.Contains(names, table.name()) {
+			names = append(names, table.name())
+		}
+	}
+	var handlers []handler
+	for _, name := range names {
+		kind := c.get(runtimes.below(name, "runtime_type")).text()
+		// Before containerd 2, a table of runtimes replaces the built-in one.
+		if kind == "" && name == runc && (c.modern() || !c.get(runtimes).isSet()) {
+			kind = runcType
+		}
+		handlers = append(handlers, newHandler(name, kind, runtimes.below(name)))
+	}
+	return handlers
+}
+
+func newHandler(name, kind string, table option) handler {
+	if kind == linuxV1Type {
+		return handler{name, kind, legacyCgroup}
+	}
+	return handler{name, kind, table.below("options", "SystemdCgroup")}
+}
+
+// hasDriver tells runc, under any name, from runtimes such as Kata, which have their own ways.
+func (h handler) hasDriver() bool {
+	return h.kind == linuxV1Type || strings.HasPrefix(h.kind, "io.containerd.runc.") || h.kind == "" && h.name == runc
+}
+
+// driver returns a runtime's cgroup driver and where it is decided; nothing if it has none.
+func (c *Config) driver(h handler) unit.Arg {
+	s := c.get(h.cgroup)
+	switch {
+	case !h.hasDriver():
+		return unit.Arg{}
+	case s.value() == true:
+		return unit.Arg{Value: systemd, Pos: s.pos()}
+	}
+	home, _ := c.place(h.cgroup)
+	return unit.Arg{Value: cgroupfs, Pos: cmp.Or(s.pos(), c.get(runtimes.below(h.name)).pos(), unit.Pos{File: home.path})}
+}
+
+// legacyRegistry returns a setting that cannot stand beside config_path, if there is one.
+func (c *Config) legacyRegistry() setting {
+	found := c.members(registry.below("mirrors"))
+	for _, host := range c.members(registry.below("configs")) {
+		if tls := host.find("tls"); tls.isSet() && !c.modern() {
+			found = append(found, tls)
+		}
+	}
+	return cmp.Or(found...)
+}
+
+// pullsByTransfer reports whether images come through the transfer service, which
+// takes config_path for a single folder. Several settings make containerd avoid it.
+func (c *Config) pullsByTransfer() bool {
+	differs := func(o option, usual any) bool { s := c.get(o); return s.isSet() && s.value() != usual }
+	moved := func(name string) option { return option{[]string{"containerd", name}, []string{name}, imagesPlugin} }
+	return c.since(2, 1) && !differs(unmoved(imagesPlugin, "use_local_image_pull"), false) &&
+		!differs(moved("discard_unpacked_layers"), false) && !differs(moved("disable_snapshot_annotations"), true) &&
+		!differs(unmoved(imagesPlugin, "max_concurrent_downloads"), int64(3)) && !differs(unmoved(imagesPlugin, "image_pull_with_sync_fs"), false) &&
+		len(c.members(registry.below("mirrors")))+len(c.members(registry.below("configs")))+len(c.members(registry.below("auths"))) == 0
+}
+
+// hostsDirs returns the folders in which containerd finds hosts.toml files.
+func (c *Config) hostsDirs() []string {
+	list := c.get(configPath).text()
+	if list == "" && c.since(2, 2) && !c.legacyRegistry().isSet() {
+		list = defaultHostsDir + ":/etc/docker/certs.d"
+	}
+	if dirs := filepath.SplitList(list); len(dirs) == 1 || !c.pullsByTransfer() {
+		return dirs
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package runtimes
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/containerd"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/kubelet"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	driverMismatch = lint.Rule{Name: "cgroup-driver-mismatch", Severity: lint.Error}
+	wrongEndpoint  = lint.Rule{Name: "kubelet-runtime-endpoint", Severity: lint.Error}
+)
+
+// Checker has the rules for containerd, and for the kubelet's side of both runtimes.
+var Checker = lint.Checker{Rules: append(containerd.Rules(), driverMismatch, wrongEndpoint), Check: check}
+
+func check(n *lint.Node) {
+	k, config := kubelet.Load(n), containerd.Load(n)
+	config.Check(k)
+	checkEndpoint(n, k, config)
+	switch {
+	case k.Driver.Value == "":
+	case !validDriver(k.Driver.Value):
+		n.Report(driverMismatch, k.Driver.Pos, fmt.Sprintf("the kubelet knows no cgroup driver %q, and exits", k.Driver.Value), "write systemd or cgroupfs")
+	case k.UsesDocker():
+		checkDockerDriver(n, k)
+	case k.Uses(config.Socket()):
+		checkContainerdDrivers(n, k, config)
+	}
+}
+
+func checkEndpoint(n *lint.Node, k *kubelet.Kubelet, config *containerd.Config) {
+	switch {
+	case k.LostDockershim():
+		n.Report(wrongEndpoint, k.Endpoint.Pos, "the kubelet has had no dockershim since 1.24, and exits",
+			"install cri-dockerd or use containerd, and name its socket in --container-runtime-endpoint")
+	case k.Uses(containerd.DefaultSocket) && !k.Uses(config.Socket()):
+		n.Report(wrongEndpoint, k.Endpoint.Pos, fmt.Sprintf("the kubelet looks for containerd at %s, but that listens on %s", containerd.DefaultSocket, config.Socket()),
+			"set the kubelet's endpoint to unix://"+config.Socket())
+	case k.Uses(docker.DefaultSocket):
+		n.Report(wrongEndpoint, k.Endpoint.Pos, "the kubelet's endpoint is dockerd's socket, which does not speak CRI, so the kubelet exits",
+			"name the socket of cri-dockerd or containerd")
+	}
+}
+
+// dockerDecides reports whether the kubelet takes its driver from cri-dockerd.
+func dockerDecides(k *kubelet.Kubelet) bool {
+	asks, _ := k.AsksRuntime()
+	return asks
+}
+
+// containerdMismatch says how much it matters if the kubelet's own driver is another than containerd's.
+func containerdMismatch(config *containerd.Config, k *kubelet.Kubelet) (severity lint.Severity, matters bool) {
+	names, knownOfRuntime := config.NamesDriver()
+	if knownOfRuntime && !names {
+		return lint.Error, true
+	}
+	switch asks, known := k.AsksRuntime(); {
+	case known && !asks:
+		return lint.Error, true
+	case names:
+		return lint.Info, !known
+	}
+	return lint.Warning, true
+}
+
+func checkContainerdDrivers(n *lint.Node, k *kubelet.Kubelet, config *containerd.Config) {
+	names, drivers := config.Drivers()
+	if len(drivers) == 0 {
+		return
+	}
+	pods := drivers[0].Value
+	if severity, matters := containerdMismatch(config, k); matters && pods != k.Driver.Value {
+		reportMismatch(n, driverMismatch.As(severity), k, spec.Containerd, drivers[0], "(SystemdCgroup), so pods fail to start or keep restarting")
+		return
+	}
+	for i, driver := range drivers {
+		if driver.Value != pods {
+			n.Report(driverMismatch.As(lint.Warning), driver.Pos,
+				fmt.Sprintf("the kubelet uses the %s cgroup driver but containerd's runtime %s uses %s (SystemdCgroup), so pods that choose it fail to start or keep restarting", pods, names[i], driver.Value),
+				fixDriver(spec.Containerd, pods))
+		}
+	}
+}
+
+func checkDockerDriver(n *lint.Node, k *kubelet.Kubelet) {
+	config, err := docker.Load(n.FS)
+	if err != nil {
+		return // Docker's own rules say why
+	}
+	rule, driver := driverMismatch, unit.Arg{Value: config.CgroupDriver(), Pos: unit.Pos{File: config.File}}
+	driver.Pos.Line = format.JSON{}.Line(config.Text, format.Key("exec-opts"))
+	for _, flag := range config.FlagsNamed("exec-opt") {
+		if strings.Contains(flag.Value, docker.CgroupDriverOption) {
+			driver.Pos = flag.Pos
+		}
+	}
+	outcome := "(" + docker.CgroupDriverOption + "), so the kubelet exits at start"
+	if driver.Value == "" {
+		// Since 20.10 the default is systemd on cgroup v2, which only the running kernel can tell.
+		driver.Value = "cgroupfs"
+		switch v := n.Version(config.Program, "docker-ce", "docker.io", "moby-engine", "docker-engine"); {
+		case v != nil && v.LessThan(version.MajorMinor(20, 10)):
+		case !n.Live:
+			hierarchy := "v1"
+			if k.Driver.Value == "cgroupfs" {
+				driver.Value, hierarchy = "systemd", "v2"
+			}
+			rule, outcome = rule.As(lint.Info), "by default if the node boots with cgroup "+hierarchy+", and then the kubelet exits at start"
+		case host.Exists(n.FS, "/sys/fs/cgroup/cgroup.controllers"):
+			driver.Value = "systemd"
+		}
+	}
+	if driver.Value != k.Driver.Value && validDriver(driver.Value) && !dockerDecides(k) {
+		reportMismatch(n, rule, k, spec.Docker, driver, outcome)
+	}
+}
+
+// reportMismatch points at the runtime's line, unless there is none or a flag overrides the kubelet's file.
+func reportMismatch(n *lint.Node, rule lint.Rule, k *kubelet.Kubelet, runtime spec.Name, driver unit.Arg, outcome string) {
+	pos := driver.Pos
+	if k.DriverIsFlag() || pos.Line == 0 && k.DriverIsStated() {
+		pos = k.Driver.Pos
+	}
+	source := "cgroupDriver at " + k.Driver.Pos.String()
+	if k.DriverIsFlag() {
+		source = "--cgroup-driver at " + k.Driver.Pos.String() + ", which beats its config file"
+	} else if !k.DriverIsStated() {
+		source = "having no cgroupDriver"
+	}
+	n.Report(rule, pos, fmt.Sprintf("the kubelet uses the %s cgroup driver (%s) but %s uses %s %s", k.Driver.Value, source, runtime, driver.Value, outcome),
+		fixDriver(runtime, k.Driver.Value))
+}
+
+func fixDriver(runtime spec.Name, driver string) string {
+	return fmt.Sprintf("kubectl nodeprep apply --runtime %s --cgroup-driver %s", runtime, driver)
+}
