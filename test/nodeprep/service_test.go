@@ -83,7 +83,8 @@ func TestServiceSurvives(t *testing.T) {
 	host.Run("kubectl-nodeprep", "apply").Want(2, "docker rename")
 	host.Run("systemctl", "start", "web").Want(1)
 	host.Sh("systemctl stop web; docker ps -q --no-trunc | grep " + id + "; docker kill web")
-	host.Run("kubectl-nodeprep", "apply").Want(0, "removes the stopped container")
+	host.Run("kubectl-nodeprep", "apply").Want(2, "would remove the stopped container")
+	host.Run("kubectl-nodeprep", "apply", "--restart=force").Want(0, "removes the stopped container")
 }
 
 func TestServiceChanges(t *testing.T) {

@@ -119,7 +119,7 @@ func (tx *transaction) forward(ctx context.Context) error {
 		if err := tx.perform(steady, stage, tx.writeForward, markActed); err != nil {
 			return err
 		}
-		if err := tx.verify(ctx, stage.checks, stage.Actions); ctx.Err() != nil && err != nil {
+		if err := tx.verify(ctx, stage.checks, Probe{Actions: stage.Actions}); ctx.Err() != nil && err != nil {
 			return errInterrupted
 		} else if err != nil {
 			return err
@@ -195,7 +195,8 @@ func (w Write) Verb() string {
 	return "update"
 }
 
-func (tx *transaction) verify(ctx context.Context, list []Check, after []Action) error {
+func (tx *transaction) verify(ctx context.Context, list []Check, probe Probe) error {
+	probe.Node, probe.Since = tx.Node, tx.since
 	for _, check := range list {
 		check, known := revive(check, tx.Checks)
 		if !known {
@@ -203,7 +204,7 @@ func (tx *transaction) verify(ctx context.Context, list []Check, after []Action)
 		}
 		tx.Progress("verify that " + check.String())
 		err := tx.bounded(ctx, func(ctx context.Context) error {
-			return Poll(ctx, func() error { return check.Verify(ctx, Probe{Node: tx.Node, Actions: after, Since: tx.since}) })
+			return Poll(ctx, func() error { return check.Verify(ctx, probe) })
 		})
 		if err != nil {
 			return fmt.Errorf("expected that %s, but %w", check, err)

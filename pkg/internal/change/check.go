@@ -28,6 +28,8 @@ type Probe struct {
 	// Actions are the jobs that have just run, and Since is when they began.
 	Actions []Action
 	Since   time.Time
+	// Undoing says that the check is one of VerifyUndo.
+	Undoing bool
 }
 
 type fatalError struct{ error }

@@ -33,7 +33,7 @@ func (tx *transaction) backward(ctx context.Context) error {
 			return err
 		}
 		if reached && tx.Services != nil && !tx.keptAny(stage) {
-			if err := tx.verify(ctx, stage.UndoChecks, undo.Actions); err != nil {
+			if err := tx.verify(ctx, stage.UndoChecks, Probe{Actions: undo.Actions, Undoing: true}); err != nil {
 				return err
 			}
 		}

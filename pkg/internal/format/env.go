@@ -2,6 +2,7 @@ package format
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,12 +20,32 @@ func (Env) Get(doc, key string) (string, bool, error) { return lastValue(systemd
 
 // Set implements Format.
 func (Env) Set(doc, key, value string) (string, error) {
-	return assign(doc, systemdAssignments(doc, key), key+"="+unit.QuoteEnv(value)), nil
+	want := variables(doc)
+	want[key] = value
+	return confirm(assign(doc, systemdAssignments(doc, key), key+"="+unit.QuoteEnv(value)), want)
 }
 
 // Delete implements Format.
 func (Env) Delete(doc, key string) (string, error) {
-	return unassign(doc, systemdAssignments(doc, key)), nil
+	want := variables(doc)
+	delete(want, key)
+	return confirm(unassign(doc, systemdAssignments(doc, key)), want)
+}
+
+func variables(doc string) map[string]string {
+	all := map[string]string{}
+	for _, variable := range unit.ParseEnvFile("", []byte(doc)) {
+		all[variable.Name] = variable.Value
+	}
+	return all
+}
+
+// confirm refuses an edit that systemd would read as anything but the one intended.
+func confirm(edited string, want map[string]string) (string, error) {
+	if !maps.Equal(variables(edited), want) {
+		return "", errors.New("the file cannot be edited safely: look for an unclosed quote, a backslash at its end, a byte order mark or a stray carriage return")
+	}
+	return edited, nil
 }
 
 // Empty implements Format.

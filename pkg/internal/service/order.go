@@ -141,12 +141,13 @@ func guardNamesake(t *change.Transition, name string, c *container) {
 	case c == nil || c.startedBy(name+".service"):
 	case c.State.Running:
 		t.Block(fmt.Errorf("a container named %s is running, and no service started it: stop it, or `docker rename` it, or choose another name", name))
-	default:
+	case t.Policy == change.RestartForce:
 		t.Note(lint.Finding{
 			Rule: "removes-container", Severity: lint.Warning,
 			Message: "the start removes the stopped container " + name + ", which has the service's name",
-			Fix:     "to keep it, `docker rename` it first",
 		})
+	default:
+		t.Block(fmt.Errorf("the start would remove the stopped container %s, which has the service's name: `docker rename` it, or give --restart=force", name))
 	}
 }
 

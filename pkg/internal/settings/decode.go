@@ -17,8 +17,11 @@ import (
 // Kinds are the documents that a settings file may hold, one for each plugin.
 var Kinds = []string{"NodePrep", "EtcdProxy", "CalicoPeer"}
 
-// maxValues bounds a document with its aliases expanded.
-const maxValues = 200_000
+// These bound a document with its aliases expanded.
+const (
+	maxValues = 200_000
+	maxDepth  = 16
+)
 
 // Decode reads the document of one kind from a settings file. It reports every
 // fault at once. A secret that Show has masked takes its value from stored,
@@ -80,10 +83,10 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 
 // decoder walks the YAML itself, since the library's errors speak of Go types and lose the line of a bad value.
 type decoder struct {
-	file    string
-	secrets map[maskedValue]string
-	budget  int
-	faults  []error
+	file          string
+	secrets       map[maskedValue]string
+	budget, depth int
+	faults        []error
 }
 
 func (d *decoder) fault(node *yaml.Node, path string, err error) {
@@ -100,6 +103,12 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) {
 		}
 		return
 	}
+	if d.depth++; d.depth > maxDepth {
+		d.fault(node, path, fmt.Errorf("nested more than %d deep", maxDepth))
+		d.budget = 0
+		return
+	}
+	defer func() { d.depth-- }()
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}

@@ -211,7 +211,8 @@ func (c liveCheck) Verify(ctx context.Context, probe change.Probe) error {
 	// systemd's reload succeeds whether or not dockerd takes the file.
 	reloaded := slices.ContainsFunc(probe.Actions, func(a change.Action) bool { return a.Job == host.Reload })
 	if reloaded {
-		if err := awaitReload(ctx, probe, client); err != nil {
+		// A file that was faulty before the change is refused on the way back too, with no harm done.
+		if err := awaitReload(ctx, probe, client); err != nil && (!probe.Undoing || !errors.Is(err, errReloadRefused)) {
 			return err
 		}
 	}
@@ -231,6 +232,8 @@ func (c liveCheck) Verify(ctx context.Context, probe change.Probe) error {
 	return nil
 }
 
+var errReloadRefused = errors.New("it refused to reload")
+
 // commitDelay allows for dockerd 25 and later, which announce a reload just before it takes effect.
 const commitDelay = 5 * time.Second
 
@@ -244,7 +247,7 @@ func awaitReload(ctx context.Context, probe change.Probe, client docker.Client) 
 	for _, line := range probe.Node.Systemd.Logs(ctx, docker.Service, probe.Since) {
 		for _, failure := range []string{"Error reconfiguring the daemon", "unable to configure the Docker daemon", "configuration validation failed", "conflict labels"} {
 			if strings.Contains(line, failure) {
-				return change.Fatal(errors.New("it refused to reload"))
+				return change.Fatal(errReloadRefused)
 			}
 		}
 	}
