@@ -303,7 +303,12 @@ func TestHostWithoutAUnitOrWithDockerDown(t *testing.T) {
 	h.wantInfo("{{.LiveRestoreEnabled}}", "false")
 	h.wantContainers()
 
-	h.nodeprep("remove").Want(0)
+	// Someone's restart finds a pending change that dockerd rejects.
+	h.nodeprep("apply", "--live-restore", "--restart=never", "--log-opt", "colour=red").Want(0)
+	h.Run("systemctl", "restart", "docker").Want(1)
+	h.nodeprep("remove").Want(0, "start docker.service")
+	h.wantContainers()
+
 	h.Sh(`docker rm -f c1 c2 c3 c4 c5; systemctl disable --now docker.socket docker.service 2>&1
 		rm /lib/systemd/system/docker.* /etc/init.d/docker; mkdir -p /opt/docker; mv /usr/sbin/dockerd /opt/docker; systemctl daemon-reload`)
 	stock := h.files()

@@ -65,7 +65,8 @@ func (a nodeArchive) Lock(ctx context.Context, holder string, waiting func(strin
 	// A copied tree is locked by its top folder, so that no lock file ends up in an image.
 	lock := flock.New(a.node.Files.Dir(), flock.SetFlag(os.O_RDONLY))
 	other := func() string { return "another run" }
-	if a.node.Live() {
+	running := a.node.Files.Dir() == "/" && new(host.Systemd).Booted() == nil
+	if running {
 		lock = flock.New(lockFile)
 		other = lockHolder
 	}
@@ -79,7 +80,7 @@ func (a nodeArchive) Lock(ctx context.Context, holder string, waiting func(strin
 	} else if !locked {
 		return nil, fmt.Errorf("take the lock %s: %w", lock.Path(), err)
 	}
-	if !a.node.Live() {
+	if !running {
 		return func() { _ = lock.Close() }, nil
 	}
 	// The name is a courtesy to those who wait; the lock holds without it.

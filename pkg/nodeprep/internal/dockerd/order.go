@@ -1,6 +1,7 @@
 package dockerd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,8 +59,8 @@ func (p *Planner) Order(t *change.Transition) error {
 		t.Require(flagCheck{r.after.Program, opts})
 	}
 	switch {
-	case r.live == nil && !p.wanted:
-		return nil
+	case r.live == nil && !p.wanted && (r.state.Active == "inactive" || !t.Before.Differs(t.After, r.targets...)):
+		return nil // unless it has failed, perhaps on what is being removed
 	case r.live != nil && len(r.effect.restart) == 0:
 		return r.reloadOnly()
 	case t.Defers(docker.Service):
@@ -104,13 +105,13 @@ func (r *route) reloadOnly() error {
 		return nil
 	}
 	// The file that dockerd reloads is the final one where it can be, which saves a write.
-	return r.reload(r.before.Text, r.after.Text, r.goalValues(r.effect.reload), list(r.effect.reload)+" changed")
+	return r.reload(r.before.Text, r.after.Text, r.goalValues(r.effect.reload), changed(r.effect.reload))
 }
 
 // postpone reloads what it can and writes the rest, for a restart that stays pending.
 func (r *route) postpone() error {
 	if r.live != nil && len(r.effect.reload) > 0 {
-		if err := r.reload(r.before.Text, r.before.Text, r.goalValues(r.effect.reload), list(r.effect.reload)+" changed"); err != nil {
+		if err := r.reload(r.before.Text, r.before.Text, r.goalValues(r.effect.reload), changed(r.effect.reload)); err != nil {
 			return err
 		}
 	}
@@ -123,7 +124,7 @@ func (r *route) startJob() (host.Job, string) {
 	if r.live == nil {
 		return host.Start, "it is " + r.state.String()
 	}
-	return host.Restart, list(r.effect.restart) + " changed, which a reload does not apply"
+	return host.Restart, changed(r.effect.restart) + ", which a reload does not apply"
 }
 
 // restart keeps live-restore on across the restart, on both sides of it: dockerd stops
@@ -162,8 +163,8 @@ func (r *route) restart(inSwarm bool) error {
 		stage.Finish(r.after.File)
 	}
 	stage.DaemonReload = stage.DaemonReload || r.state.Stale
-	changed := slices.Concat(r.effect.restart, r.effect.reload)
-	stage.Do(job, docker.Service, reason).Verify(r.check(r.after, text, append(changed, liveRestore)))
+	options := slices.Concat(r.effect.restart, r.effect.reload, []string{liveRestore})
+	stage.Do(job, docker.Service, reason).Verify(r.check(r.after, text, options))
 	if r.live != nil {
 		stage.VerifyUndo(r.check(r.loaded, r.loaded.Text, nil))
 	}
@@ -239,3 +240,12 @@ func (r *route) weighContainers(adjustable, inSwarm bool) (mustStop bool, err er
 }
 
 func list(names []string) string { return strings.Join(names, ", ") }
+
+// changed gives a reason in the words of daemon.json, which is what the diff shows.
+func changed(options []string) string {
+	keys := make([]string, len(options))
+	for i, option := range options {
+		keys[i] = cmp.Or(docker.Lookup(option).Key, option)
+	}
+	return list(keys) + " changed"
+}
