@@ -14,9 +14,9 @@ import (
 )
 
 func chooseRuntime(r *run) runtimes.Choice {
-	stated := r.Settings.Runtime.Name
+	stated := r.Settings.Runtime
 	if r.Request.Intent.Removed() {
-		stated = r.Stored.Runtime.Name
+		stated = r.Stored.Runtime
 	}
 	return runtimes.Choose(lint.NewNode(r.Node.Files, r.Node.Live()), stated)
 }

@@ -70,9 +70,11 @@ func TestRealProgramAgrees(t *testing.T) {
 				t.Errorf("want %q: %s", want, result)
 			}
 		}
-		t.Run(release.version+"/its own defaults", func(t *testing.T) {
-			host.In(t).Sh("mkdir -p /data/node/etc/containerd; " + release.program + " config default >/data/node" + configFile)
-			check(t, "")
+		t.Run(release.version+"/its own defaults, and those from before an upgrade", func(t *testing.T) {
+			for _, program := range []string{release.program, "/usr/bin/containerd"} {
+				host.In(t).Sh("mkdir -p /data/node/etc/containerd; " + program + " config default >/data/node" + configFile)
+				check(t, "")
+			}
 		})
 		for name, c := range cases {
 			t.Run(release.version+"/"+name, func(t *testing.T) {

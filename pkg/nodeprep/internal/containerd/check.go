@@ -65,16 +65,16 @@ func hasErrors(c *Config) bool {
 
 // reader names containerd in a message, with its release if that is known.
 func (c *Config) reader() string {
-	if c.release == nil {
+	if c.release() == nil {
 		return "containerd"
 	}
-	return fmt.Sprintf("containerd %d.%d", c.release.Major(), c.release.Minor())
+	return fmt.Sprintf("containerd %d.%d", c.release().Major(), c.release().Minor())
 }
 
 // newestVersion returns the highest config version that the release reads, or 0 if there is no telling.
 func (c *Config) newestVersion() int {
 	switch {
-	case c.release == nil || c.since(2, 5):
+	case c.release() == nil || c.since(2, 5):
 		return 0
 	case c.since(2, 3):
 		return 4
@@ -124,7 +124,7 @@ func (c *Config) checkVersion(f *file) {
 		return
 	}
 	rule := configVersion
-	if c.release == nil {
+	if c.release() == nil {
 		rule = rule.As(lint.Warning) // containerd 2.3 reads them
 	}
 	c.node.Report(rule, tables[i].pos(),
@@ -158,11 +158,11 @@ func (c *Config) checkLongNames(f *file) {
 
 // checkImports finds what is lost where containerd 1 replaces a plugin's whole table.
 func (c *Config) checkImports() {
-	if c.modern() || c.release == nil && len(c.files) == 1 {
+	if c.modern() || c.release() == nil && len(c.files) == 1 {
 		return
 	}
 	rule := importReplaces
-	if c.release == nil {
+	if c.release() == nil {
 		rule = rule.As(lint.Info)
 	}
 	winners := map[string]setting{}

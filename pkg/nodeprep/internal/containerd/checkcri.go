@@ -15,7 +15,7 @@ var builtInSnapshotters = []string{"overlayfs", "native", "btrfs", "zfs", "devma
 
 // before2 returns the rule for a fault that containerd 2 does not have, and whether it can apply.
 func (c *Config) before2(rule lint.Rule) (lint.Rule, bool) {
-	if c.release == nil {
+	if c.release() == nil {
 		rule = rule.As(lint.Warning)
 	}
 	return rule, !c.modern()
@@ -24,7 +24,7 @@ func (c *Config) before2(rule lint.Rule) (lint.Rule, bool) {
 func (c *Config) checkHandlers() {
 	for i, h := range c.handlers() {
 		table, kind := c.get(runtimes.below(h.name)), c.get(runtimes.below(h.name, "runtime_type"))
-		rule, fix := runtimeMissing, `add runtime_type = "`+runcType+`", or the type of its own shim`
+		rule, fix := runtimeMissing, `define it with runtime_type = "`+runcType+`", or with the type of its own shim`
 		if h.name == runc {
 			rule, _ = c.before2(rule)
 			fix = mend
@@ -34,7 +34,7 @@ func (c *Config) checkHandlers() {
 		switch {
 		case h.kind == "" && !table.isSet():
 			c.node.Report(rule, cmp.Or(c.get(defaultRuntimeName).pos(), c.get(runtimes).pos()),
-				fmt.Sprintf("default_runtime_name is %q, and runtimes has no such table%s", h.name, noCRI), cmp.Or(onlyIf(h.name == runc, mend), "define that runtime, or name one that is defined"))
+				fmt.Sprintf("default_runtime_name is %q, and runtimes has no such table%s", h.name, noCRI), fix)
 		case h.kind == "" && c.get(runtimes.below(h.name, "runtime_path")).text() == "":
 			c.node.Report(rule, table.pos(), fmt.Sprintf("the runtime %s has no runtime_type, so none of its pods can start", h.name), fix)
 		case c.since(2, 0) && (h.kind == linuxV1Type || h.kind == "io.containerd.runc.v1"):
@@ -45,16 +45,9 @@ func (c *Config) checkHandlers() {
 	}
 }
 
-func onlyIf(condition bool, text string) string {
-	if condition {
-		return text
-	}
-	return ""
-}
-
 func (c *Config) needsLinuxV1(h handler, s setting) {
 	// Before 1.3 that was the default runtime.
-	if rule, applies := c.before2(conflict); applies && !s.isZero() && h.kind != linuxV1Type && (c.release == nil || c.since(1, 3)) {
+	if rule, applies := c.before2(conflict); applies && !s.isZero() && h.kind != linuxV1Type && (c.release() == nil || c.since(1, 3)) {
 		c.node.Report(rule, s.pos(), fmt.Sprintf("%s works only with the old runtime %s%s", s.name(), linuxV1Type, noCRI), "delete it and "+removedIn2[s.name()])
 	}
 }
@@ -96,4 +89,6 @@ func (c *Config) Drivers() (names []string, drivers []unit.Arg) {
 }
 
 // NamesDriver reports whether containerd tells a kubelet that asks which cgroup driver to use.
-func (c *Config) NamesDriver() (names, known bool) { return c.modern(), c.modern() || c.release != nil }
+func (c *Config) NamesDriver() (names, known bool) {
+	return c.modern(), c.modern() || c.release() != nil
+}

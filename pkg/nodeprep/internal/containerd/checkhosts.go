@@ -85,7 +85,7 @@ func (c *Config) checkHostsFile(name string) {
 		}
 		return cmp.Or(suggest(s, nil, known().hosts), `a hosts.toml has server, and [host."URL"] tables with capabilities, ca, client, skip_verify, header and override_path`)
 	})
-	if first := top.members(); len(first) > 0 && !top.find("host").isSet() && c.release != nil && !c.since(1, 7) {
+	if first := top.members(); len(first) > 0 && !top.find("host").isSet() && c.release() != nil && !c.since(1, 7) {
 		c.node.Report(hostsInvalid.As(lint.Warning), first[0].pos(), c.reader()+" wants a host table"+hostsSkipped, "add an empty [host] as the last line")
 	}
 	c.checkServer(top, top.find("server").text(), top.find("server").pos())

@@ -31,7 +31,7 @@ func (c *Config) checkKeys(f *file) {
 		switch {
 		case keys != nil && c.ServesCRI():
 			c.walk(table, keys, invalidValue, c.suggestForCRI)
-		case (table.name() == runtimePlugin || table.name() == imagesPlugin) && c.release != nil && !c.modern() && f.version() < 3 && !table.isZero():
+		case (table.name() == runtimePlugin || table.name() == imagesPlugin) && c.release() != nil && !c.modern() && f.version() < 3 && !table.isZero():
 			c.node.Report(settingIgnored, table.pos(), fmt.Sprintf("%s ignores %s, a table of config version 3", c.reader(), table),
 				"move its settings to plugins."+format.TOMLPath(grpcCRI))
 		case strings.Contains(table.name(), ".cri") && !slices.Contains(criNames, table.name()) && !table.isZero():
@@ -108,7 +108,10 @@ func (c *Config) reportUnknown(s setting, hint func(setting) string) {
 	if leaf != s {
 		message += ", and with it " + abridge(lostKeys(s, setting{}))
 	}
-	if len(s.node.Path) > 2 && c.schemaOf(s.file, s.node.Path[1]) == known().server {
+	switch moved := len(s.node.Path) > 2 && c.schemaOf(s.file, s.node.Path[1]) == known().server; {
+	case moved && s.file.version() == 1:
+		message, fix = message+": it takes a file with no version for version 3", "put version = 2 above the first table"
+	case moved:
 		message += fmt.Sprintf(": in config version %d, this table holds only the streaming settings", max(c.version(), s.file.version()))
 	}
 	c.node.Report(rule, leaf.pos(), message, cmp.Or(fix, "correct the key, or delete it"))

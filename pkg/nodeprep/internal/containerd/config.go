@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -36,8 +37,8 @@ const (
 type Config struct {
 	node    *lint.Node
 	command daemon.Command
-	// release is nil where the node does not tell.
-	release *version.Version
+	// release returns nil where the node does not tell.
+	release func() *version.Version
 	// files are in the order of loading; later ones win. The main file is first, even if it is absent.
 	files []*file
 	// faults keep containerd from starting, and us from knowing the rest.
@@ -67,7 +68,7 @@ type setting struct {
 // Load reads a node's configuration.
 func Load(n *lint.Node) *Config {
 	c := &Config{node: n, command: daemon.CommandOf(n, "containerd")}
-	c.release = c.command.Version("containerd.io", "containerd", "moby-containerd")
+	c.release = sync.OnceValue(func() *version.Version { return c.command.Version("containerd.io", "containerd", "moby-containerd") })
 	main := c.command.Flag("config", "c")
 	pending := []unit.Arg{{Value: path.Join("/", cmp.Or(main.Value, defaultConfig)), Pos: main.Pos}}
 	for ; len(pending) > 0; pending = pending[1:] {
@@ -146,12 +147,12 @@ func (c *Config) paths() (paths []string) {
 
 // since reports whether containerd is known to be at least this release.
 func (c *Config) since(major, minor uint) bool {
-	return c.release != nil && c.release.AtLeast(version.MajorMinor(major, minor))
+	return c.release() != nil && c.release().AtLeast(version.MajorMinor(major, minor))
 }
 
 // modern reports whether the reader is containerd 2 or later. Where only the files tell, their version decides.
 func (c *Config) modern() bool {
-	return c.since(2, 0) || c.release == nil && slices.ContainsFunc(c.files, func(f *file) bool { return f.version() > 2 })
+	return c.since(2, 0) || c.release() == nil && slices.ContainsFunc(c.files, func(f *file) bool { return f.version() > 2 })
 }
 
 // version returns the config version of all files together: that of the last to state one.

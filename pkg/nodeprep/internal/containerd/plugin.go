@@ -121,7 +121,7 @@ func (c *Config) place(o option) (*file, []string) {
 func (c *Config) criDisabled() setting {
 	for _, f := range c.files {
 		names := criNames[1:2]
-		if c.modern() || c.release == nil {
+		if c.modern() || c.release() == nil {
 			names = criNames
 		} else if c.version() == 1 {
 			names = criNames[:1]

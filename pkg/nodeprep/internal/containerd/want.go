@@ -107,8 +107,8 @@ func (p *Planner) refuse(c *Config) error {
 		return fmt.Errorf("%s is masked: run `systemctl unmask %[1]s` first", Unit)
 	case c.command.Unit == nil && (p.live || !c.Installed()):
 		return fmt.Errorf("found no %s: install containerd with its unit, or choose --runtime docker", Unit)
-	case c.release != nil && !c.since(1, 6):
-		return fmt.Errorf("containerd %s is too old: upgrade it to 1.6 or later", c.release)
+	case c.release() != nil && !c.since(1, 6):
+		return fmt.Errorf("containerd %s is too old: upgrade it to 1.6 or later", c.release())
 	}
 	return nil
 }
@@ -141,6 +141,12 @@ func (p *Planner) wantedDriver(d *change.Draft, c *Config) string {
 	}
 	if follow == "" && c.get(legacyCgroup).value() == true {
 		return systemd
+	}
+	if p.Kubelet.Driver.Value == "" && c.driver(c.handlers()[0]).Value == cgroupfs {
+		d.Note(lint.Finding{
+			Rule: "cgroup-driver-kept", Severity: lint.Info, Fix: "give --cgroup-driver systemd, which is what kubeadm sets up",
+			Message: "there is no configured kubelet to follow, so containerd stays on the cgroupfs driver",
+		})
 	}
 	return follow
 }

@@ -30,13 +30,13 @@ type Choice struct {
 
 // Choose returns the stated runtime, or else the kubelet's, or else the one that is
 // installed. Docker brings a containerd along, so with both it is Docker.
-func Choose(n *lint.Node, stated spec.Name) Choice {
+func Choose(n *lint.Node, s spec.Runtime) Choice {
 	k := kubelet.Load(n)
 	c := Choice{Name: spec.Docker, Kubelet: k, node: n}
 	uses := fmt.Sprintf("the kubelet uses %s (%s)", k.Endpoint.Value, k.Endpoint.Pos)
 	switch {
-	case stated != "":
-		c.Name, c.Why = stated, "--runtime says so"
+	case s.Name != "":
+		c.Name, c.Why = s.Name, "--runtime says so"
 	case k.UsesDocker():
 		c.Why = uses
 	case k.Endpoint.Value != "":
@@ -45,15 +45,19 @@ func Choose(n *lint.Node, stated spec.Name) Choice {
 		if !c.foreign {
 			c.Name = spec.Containerd
 		}
-	case n.Unit(docker.Service) != nil || host.Exists(n.FS, docker.DefaultConfigFile) || daemon.Find(n.FS, "dockerd", daemon.BinDirs...) != "":
+	case n.Unit(docker.Service) != nil || host.Exists(n.FS, docker.DefaultConfigFile) ||
+		daemon.Find(n.FS, "dockerd", append([]string{string(s.DockerBinDir)}, daemon.BinDirs...)...) != "":
 		c.Why = "Docker is installed, and no kubelet names another"
-	case containerd.Load(n).Installed():
+	case n.Unit(containerd.Unit) != nil || servesCRI(containerd.Load(n)):
 		c.Name, c.Why = spec.Containerd, "only containerd is installed"
 	default:
 		c.Why = "no other is installed"
 	}
 	return c
 }
+
+// servesCRI tells, in a copy of /etc, a containerd of its own from the one that Docker ships.
+func servesCRI(c *containerd.Config) bool { return c.Installed() && c.ServesCRI() }
 
 // Refuse returns why settings do not suit the runtime or its kubelet. Those
 // already stored are no reason to refuse a change that leaves them as they are.
