@@ -117,10 +117,25 @@ func (e *Engine) Plan(ctx context.Context, request Request, planner Planner) (*P
 	t.finishRest()
 	if request.Lint != nil && len(plan.Changes) > 0 {
 		for _, f := range lint.AddedErrors(request.Lint(t.Before.FS()), request.Lint(goal.FS())) {
-			plan.block(fmt.Errorf("the change would break the node: %s: %s (%s)", f.Place(), f.Message, f.Rule))
+			plan.weighFault(f, e.Services != nil)
 		}
 	}
 	return plan, nil
+}
+
+// weighFault blocks a plan that adds an error. Going back to a node that had
+// one must stay possible, though on a running node only when forced.
+func (p *Plan) weighFault(f lint.Finding, running bool) {
+	err := fmt.Errorf("the change would break the node: %s: %s (%s)", f.Place(), f.Message, f.Rule)
+	switch {
+	case !p.request.Careful:
+		p.block(err)
+	case running && p.request.Restart != RestartForce:
+		p.block(fmt.Errorf("%w; give --restart=force to go back all the same", err))
+	default:
+		f.Severity, f.Message = lint.Warning, "going back brings back a fault: "+f.Message
+		p.Findings = append(p.Findings, f)
+	}
 }
 
 func (p *Plan) block(reason error) { p.Blocked = errors.Join(p.Blocked, reason) }
