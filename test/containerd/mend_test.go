@@ -35,6 +35,8 @@ func TestMendsAndUndoes(t *testing.T) {
 		n.Sh("ctr plugins ls | grep -w cri | grep error")
 		n.apply(true, "--runtime", "containerd")
 		n.nodeprep("status").Want(0, "cgroup driver systemd")
+		n.nodeprep("remove").Want(2, "containerd-conflict", "--restart=force")
+		n.nodeprep("remove", "--restart=force").Want(0, "brings back a fault")
 	})
 
 	step("containerd is down", "version = 2\nroot = \"/etc/passwd/data\"\n", func(_ *testing.T, n node) {

@@ -39,13 +39,13 @@ func (e *editor) migrate() {
 		if f.version() > 1 {
 			continue
 		}
-		if f == e.main() || f.find("version").isSet() {
-			e.edit(f, format.TOML{}, "/version", "2")
-		}
 		for _, table := range f.find("plugins").members() {
 			if isShort(table.name()) {
 				e.edit(f, pluginName{}, table.name(), longName(table.name()))
 			}
+		}
+		if f == e.main() || f.find("version").isSet() {
+			e.edit(f, format.TOML{}, "/version", "2")
 		}
 		for _, list := range []setting{f.find("disabled_plugins"), f.find("required_plugins")} {
 			for _, name := range list.list() {
