@@ -65,6 +65,7 @@ func (e *Engine) Apply(ctx context.Context, plan *Plan) error {
 		e.Progress("recording the change")
 		if err = e.commit(steady, plan, tx.journal.Folders); err == nil {
 			_ = e.Archive.Save(steady, journalName, nil) // one that stays is known to be finished by its number
+			e.discard(plan.discard)
 			return nil
 		}
 	}

@@ -73,6 +73,7 @@ type Plan struct {
 
 	request  Request
 	required []Check
+	discard  []string
 	records  map[string]record
 	pending  []Pending
 }

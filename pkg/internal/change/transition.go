@@ -36,6 +36,7 @@ type Stage struct {
 	DaemonReload bool     `json:"daemonReload,omitempty"`
 	Actions      []Action `json:"actions,omitempty"`
 	UndoChecks   checks   `json:"undoChecks,omitempty"`
+	UndoDiscards []string `json:"undoDiscards,omitempty"`
 
 	checks []Check
 	t      *Transition

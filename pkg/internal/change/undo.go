@@ -37,6 +37,7 @@ func (tx *transaction) backward(ctx context.Context) error {
 				return err
 			}
 		}
+		tx.discard(stage.UndoDiscards)
 		j.Begun--
 		_ = save(ctx, tx.Archive, journalName, j) // undo goes on even on a full disk
 	}

@@ -49,6 +49,9 @@ func (f *Files) Read(name string) (File, error) { return f.ReadUpTo(name, MaxFil
 
 // ReadUpTo is Read with another bound on the size.
 func (f *Files) ReadUpTo(name string, limit int64) (File, error) {
+	if isProgram(name) {
+		return f.readProgram(name)
+	}
 	if linksAreContent(name) {
 		if link, err := f.ReadLink(name); err == nil {
 			return File{Exists: true, Link: link}, nil

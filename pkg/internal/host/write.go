@@ -11,8 +11,13 @@ import (
 
 // Write puts a path into the given state, atomically and durably. A file that
 // it replaces keeps its owner.
-func (f *Files) Write(name string, file File) error {
-	_, err := at(f, "write", name, !linksAreContent(name), func(rel string) (struct{}, error) {
+func (f *Files) Write(name string, file File) (err error) {
+	if isProgram(name) && file.Exists {
+		if file, err = loadProgram(file); err != nil {
+			return pathError("write", name, err)
+		}
+	}
+	_, err = at(f, "write", name, !linksAreContent(name), func(rel string) (struct{}, error) {
 		if file.Exists {
 			return struct{}{}, f.replace(rel, file)
 		}
@@ -135,6 +140,12 @@ func (f *Files) RemoveEmptyDir(name string) bool {
 		return true
 	}
 	return f.root.Remove(rel) == nil
+}
+
+// RemoveAll removes a path and all below it. Of a link it removes only the link.
+func (f *Files) RemoveAll(name string) error {
+	_, err := at(f, "remove", name, false, func(rel string) (struct{}, error) { return struct{}{}, f.root.RemoveAll(rel) })
+	return err
 }
 
 // Tidy removes what a killed Write of name left behind.

@@ -32,7 +32,7 @@ func Want(d *change.Draft, part string, c unit.Container) error {
 	socket, _ := node.Load("docker.socket")
 	c.NoDockerSocket = socket == nil && err == nil || socket != nil && socket.Masked
 	if c.Docker == "" {
-		c.Docker = findClient(d.Now.FS())
+		c.Docker = FindClient(d.Now.FS())
 	}
 	files, err := c.Files()
 	if err != nil {
@@ -57,7 +57,8 @@ func Edit(file unit.File) change.Edit {
 	return edit
 }
 
-func findClient(files fs.FS) string {
+// FindClient returns where a node has the docker client, or would have it.
+func FindClient(files fs.FS) string {
 	for _, dir := range []string{"/usr/bin", "/usr/local/bin", "/bin", "/usr/sbin", "/usr/local/sbin", "/opt/bin", "/snap/bin"} {
 		if info, err := fs.Stat(files, dir[1:]+"/docker"); err == nil && !info.IsDir() {
 			return dir + "/docker"
