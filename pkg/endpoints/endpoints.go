@@ -1,0 +1,212 @@
+// Package endpoints computes every etcd address and name that a node needs from the cluster's
+// members. It does no I/O, so the same input gives the same answer on any machine.
+package endpoints
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Host is a machine as an inventory describes it.
+type Host struct {
+	Name     string // the name in the inventory
+	AccessIP string // the address at which others reach it, if that is not IP
+	IP       string // the address that its services bind
+	KnownAs  string // the address by which it is managed, such as ansible_host
+	EtcdName string // its real name in etcd, where known
+}
+
+// Address returns where others reach the host: AccessIP, else IP, else KnownAs, else Name.
+func (h Host) Address() string { return cmp.Or(h.AccessIP, h.IP, h.KnownAs, h.Name) }
+
+// Member returns the host as a member on etcd's usual ports.
+func (h Host) Member(tls bool) (Member, error) {
+	address, err := canonicalHost(strings.TrimSpace(h.Address()))
+	if err != nil {
+		return Member{}, fmt.Errorf("address %q of %s: %w", h.Address(), h.Name, err)
+	}
+	m := MemberAt(URL{TLS: tls, Host: address, Port: clientPort})
+	m.Host, m.Name = cmp.Or(h.Name, address), h.EtcdName
+	return m, nil
+}
+
+// Member is one etcd server.
+type Member struct {
+	Host      string `json:"host"`
+	Name      string `json:"name"` // Compute fills an empty one with etcdN
+	Address   string `json:"address"`
+	ClientURL URL    `json:"clientURL"`
+	PeerURL   URL    `json:"peerURL"`
+}
+
+// MemberAt returns the member of which only the client URL is known.
+func MemberAt(client URL) Member {
+	peer := client
+	peer.Port = peerPort
+	return Member{Host: client.Host, Address: client.Host, ClientURL: client, PeerURL: peer}
+}
+
+// Node is one machine's place in the cluster.
+type Node struct {
+	Members []Member
+
+	// Names holds the host names and addresses of this machine, the most telling first.
+	// They decide which member or proxy it is.
+	Names []string
+	// Proxies lists in order the hosts that are no members. A machine that is in neither
+	// list is numbered after them.
+	Proxies []string
+
+	// Listen is where the local proxy listens; see ListenAddress. Its TLS field is not read.
+	// The zero value is 127.0.0.1:2379.
+	Listen URL
+	// PlainProxy says that the proxy ends TLS itself and serves plain HTTP.
+	PlainProxy bool
+	// Multiaccess sends the API server to the members, not to the proxy.
+	Multiaccess bool
+}
+
+// Facts is what a node's programs need to know about etcd.
+type Facts struct {
+	// Endpoint is the local proxy. Network plugins always use it.
+	Endpoint URL `json:"endpoint"`
+	// AccessEndpoint is for the API server: Endpoint, or with Multiaccess the members' URLs.
+	AccessEndpoint string `json:"accessEndpoint"`
+	// Name is this machine's name in etcd: its member's, else etcd-proxyN.
+	Name           string   `json:"name"`
+	InitialCluster string   `json:"initialCluster"`
+	Members        []Member `json:"members"`
+}
+
+// ListenAddress reads where a proxy listens: at listen, which is IP[:PORT] or localhost[:PORT];
+// else on port 2379 of accessIP; else at 127.0.0.1:2379.
+func ListenAddress(listen, accessIP string) (URL, error) {
+	switch {
+	case listen != "" && accessIP != "":
+		return URL{}, errors.New("give the listen address or the access IP, not both")
+	case accessIP != "":
+		ip, err := netip.ParseAddr(strings.Trim(accessIP, "[] "))
+		if err != nil || ip.IsUnspecified() || ip.Zone() != "" {
+			return URL{}, fmt.Errorf("%q is not the IP address of a node", accessIP)
+		}
+		return URL{Host: ip.Unmap().String(), Port: clientPort}, nil
+	case listen == "":
+		return defaultListen, nil
+	case strings.Contains(listen, "://"):
+		return URL{}, errors.New("a listen address has no scheme, since that follows the members': write HOST:PORT")
+	case strings.LastIndexByte(listen, ':') == 0:
+		listen = "0.0.0.0" + listen
+	}
+	u, err := ParseURL(listen, false)
+	if err != nil {
+		return URL{}, err
+	}
+	if _, err := netip.ParseAddr(u.Host); err != nil && u.Host != "localhost" {
+		return URL{}, fmt.Errorf("%q: a proxy listens on an IP address or on localhost, not on a DNS name", listen)
+	}
+	return u, nil
+}
+
+var defaultListen = URL{Host: "127.0.0.1", Port: clientPort}
+
+// Dialled returns the URL by which a client on the same machine reaches a listener at u.
+func (u URL) Dialled() URL {
+	switch u.Host {
+	case "0.0.0.0":
+		u.Host = "127.0.0.1"
+	case "::":
+		u.Host = "::1"
+	}
+	return u
+}
+
+// Compute derives a node's facts.
+func Compute(n Node) (Facts, error) {
+	if len(n.Members) == 0 {
+		return Facts{}, errors.New("there are no etcd members")
+	}
+	members, err := named(n.Members)
+	if err != nil {
+		return Facts{}, err
+	}
+	var clients []URL
+	var peers []string
+	for _, m := range members {
+		if m.ClientURL.TLS != members[0].ClientURL.TLS {
+			return Facts{}, fmt.Errorf("%s and %s mix the schemes http and https", members[0].ClientURL, m.ClientURL)
+		}
+		if slices.Contains(clients, m.ClientURL) {
+			return Facts{}, fmt.Errorf("two members have the address %s", m.ClientURL.HostPort())
+		}
+		clients = append(clients, m.ClientURL)
+		peers = append(peers, m.Name+"="+m.PeerURL.String())
+	}
+	endpoint := cmp.Or(n.Listen, defaultListen).Dialled()
+	endpoint.TLS = clients[0].TLS && !n.PlainProxy
+	facts := Facts{
+		Endpoint:       endpoint,
+		AccessEndpoint: endpoint.String(),
+		Name:           n.name(members),
+		InitialCluster: strings.Join(peers, ","),
+		Members:        members,
+	}
+	if n.Multiaccess {
+		facts.AccessEndpoint = Join(clients)
+	}
+	return facts, nil
+}
+
+var memberName = regexp.MustCompile(`^[^\s,=&;%+[:cntrl:]]{1,255}$`)
+
+// ValidateName refuses a name that would not come back from an initial cluster, which etcd reads as a URL's query.
+func ValidateName(name string) error {
+	if !memberName.MatchString(name) {
+		return fmt.Errorf("the name %.300q cannot be written in an initial cluster: leave out spaces and ,=&;%%+", name)
+	}
+	return nil
+}
+
+// named gives each member without a name etcdN, where N is its position or, if a real name has
+// taken that, the next free number.
+func named(members []Member) ([]Member, error) {
+	members = slices.Clone(members)
+	taken := map[string]bool{}
+	for _, m := range members {
+		if m.Name == "" {
+			continue
+		}
+		if err := ValidateName(m.Name); err != nil {
+			return nil, err
+		}
+		if taken[m.Name] {
+			return nil, fmt.Errorf("two members are named %q", m.Name)
+		}
+		taken[m.Name] = true
+	}
+	for i := range members {
+		for n := i + 1; members[i].Name == ""; n++ {
+			if name := fmt.Sprint("etcd", n); !taken[name] {
+				members[i].Name, taken[name] = name, true
+			}
+		}
+	}
+	return members, nil
+}
+
+func (n Node) name(members []Member) string {
+	for _, name := range n.Names {
+		is := func(other string) bool { return strings.EqualFold(name, other) }
+		if i := slices.IndexFunc(members, func(m Member) bool { return is(m.Host) || is(m.Address) }); i >= 0 {
+			return members[i].Name
+		}
+		if i := slices.IndexFunc(n.Proxies, is); i >= 0 {
+			return fmt.Sprint("etcd-proxy", i+1)
+		}
+	}
+	return fmt.Sprint("etcd-proxy", len(n.Proxies)+1)
+}
