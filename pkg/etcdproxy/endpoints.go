@@ -1,0 +1,32 @@
+package etcdproxy
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+)
+
+func endpointsCommand() cli.Command[spec.Settings] {
+	return cli.Command[spec.Settings]{
+		Name: "endpoints", Short: "Print a node's etcd endpoints and names for scripts, without using the network",
+		Example: "--endpoints 192.0.2.11,192.0.2.12,192.0.2.13 --multiaccess -o env",
+		Options: spec.Options(), Outputs: []string{"env"},
+		Run: func(_ context.Context, r *run) (cli.Result, error) {
+			p, err := r.Settings.Proxy()
+			if err != nil {
+				return cli.Result{}, err
+			}
+			if was := spec.Installed(r.Node.Files); was.Mode == spec.OwnMember && was.Listen == p.Listen {
+				p.Mode = was.Mode
+			}
+			facts, err := r.Settings.Facts(p, r.Settings.NodeNames(r.Node), spec.Recorded(r.Node.Files, p.Seeds))
+			if err != nil {
+				return cli.Result{}, err
+			}
+			return cli.Result{Fields: facts, Text: func(w io.Writer) { fmt.Fprint(w, spec.EndpointsEnv(facts, p.Files)) }}, nil
+		},
+	}
+}

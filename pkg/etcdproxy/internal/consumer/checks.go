@@ -1,0 +1,131 @@
+package consumer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+// settleTime is how long a client has to stay up. One that rejects its endpoints has started, as systemd sees it.
+const settleTime = 2 * time.Second
+
+// staysUp checks a client that has no way to tell whether it reaches etcd.
+type staysUp struct{ unit string }
+
+func (staysUp) Kind() string     { return "etcd-client-stays-up" }
+func (c staysUp) String() string { return c.unit + " keeps running" }
+
+func (c staysUp) Verify(ctx context.Context, probe change.Probe) error {
+	run := func() (string, error) {
+		state, err := probe.Node.Systemd.State(ctx, c.unit)
+		return state.Invocation, errors.Join(err, change.UnitActive{Unit: c.unit}.Verify(ctx, probe))
+	}
+	first, err := run()
+	for until := time.Now().Add(settleTime); err == nil && time.Now().Before(until); {
+		time.Sleep(settleTime / 20)
+		var now string
+		if now, err = run(); err == nil && now != first {
+			return change.Fatal(fmt.Errorf("%s ended and was started again", c.unit))
+		}
+	}
+	return err
+}
+
+// Serving checks that kube-apiserver runs with the given endpoints and is ready, which takes etcd.
+type Serving struct {
+	// Unit is empty for a static pod.
+	Unit        string `json:"unit,omitempty"`
+	Address     string `json:"address"`
+	EtcdServers string `json:"etcdServers"`
+}
+
+func servingOf(c client) Serving {
+	check := Serving{Address: secureAddress(c.Launch), EtcdServers: c.endpoints()}
+	if c.Unit != nil {
+		check.Unit = c.Unit.Name
+	}
+	return check
+}
+
+func secureAddress(l launch.Launch) string {
+	ip, port := "127.0.0.1", "6443"
+	for _, arg := range l.Flag("bind-address") {
+		if bound := net.ParseIP(arg.Value); bound != nil && !bound.IsUnspecified() {
+			ip = arg.Value
+		}
+	}
+	for _, arg := range l.Flag("secure-port") {
+		port = arg.Value
+	}
+	return net.JoinHostPort(ip, port)
+}
+
+// Kind implements change.Check.
+func (Serving) Kind() string { return "apiserver-serving" }
+
+func (c Serving) String() string { return "kube-apiserver serves from " + c.EtcdServers }
+
+// Verify implements change.Check.
+func (c Serving) Verify(ctx context.Context, probe change.Probe) error {
+	if c.Unit != "" {
+		if err := (change.UnitActive{Unit: c.Unit}).Verify(ctx, probe); err != nil {
+			return err
+		}
+	} else if err := c.replaced(); err != nil {
+		return err
+	}
+	return c.answers(ctx)
+}
+
+// replaced waits for the kubelet, while the old pod may go on answering.
+func (c Serving) replaced() error {
+	processes, err := host.Processes()
+	if err != nil {
+		return err
+	}
+	for _, p := range processes {
+		if !slices.ContainsFunc(p.Args(), func(word string) bool { return strings.HasPrefix(word, "--etcd-servers") }) {
+			continue
+		}
+		running := client{Launch: launch.OfProcess(p), role: roles[0]}
+		if secureAddress(running.Launch) == c.Address && running.endpoints() != c.EtcdServers {
+			return fmt.Errorf("the kubelet still runs it with --etcd-servers=%s; see `journalctl -u kubelet`", running.endpoints())
+		}
+	}
+	return nil
+}
+
+// answers asks the local API server whether it is ready. One that wants a login first is taken at
+// that: it does not listen before it has reached etcd.
+func (c Serving) answers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.Address+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	// Nothing secret is sent or read, and its authority is not known here.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("it does not answer at %s: %w", c.Address, err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode < http.StatusInternalServerError {
+		return nil
+	}
+	report, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // what arrived is enough to show
+	failed := slices.DeleteFunc(strings.Split(string(report), "\n"), func(line string) bool { return !strings.HasPrefix(line, "[-]") })
+	return fmt.Errorf("it is not ready: %s", strings.Join(failed, "; "))
+}

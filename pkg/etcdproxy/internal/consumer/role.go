@@ -1,0 +1,142 @@
+// Package consumer points a node's etcd clients at the proxy, and starts them after it.
+package consumer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// role is a kind of client, and how it is told where etcd is.
+type role struct {
+	name spec.Consumer
+	// A client is known by its unit or by its program.
+	units, programs []string
+	flag            string
+	// variables all count; the first is the one to add if none is set.
+	variables []string
+	// otherDatastore says what shows that a client keeps its data in Kubernetes, if anything does.
+	otherDatastore func(launch.Launch) string
+}
+
+// legacyAuthority is how Calico named etcd before it took URLs: as HOST:PORT.
+const legacyAuthority = "ETCD_AUTHORITY"
+
+var roles = []role{{
+	name: spec.APIServer, units: []string{"kube-apiserver.service"}, programs: []string{"kube-apiserver"}, flag: "etcd-servers",
+	otherDatastore: func(launch.Launch) string { return "" },
+}, {
+	name:  spec.Calico,
+	units: []string{"calico-node.service", "calico.service", "calico-felix.service"}, programs: []string{"calico-node", "calico-felix"},
+	variables: []string{"ETCD_ENDPOINTS", "CALICO_ETCD_ENDPOINTS", "FELIX_ETCDENDPOINTS", legacyAuthority},
+	otherDatastore: func(l launch.Launch) string {
+		if strings.EqualFold(l.Env["DATASTORE_TYPE"].Value, "kubernetes") {
+			return "DATASTORE_TYPE=kubernetes"
+		}
+		return ""
+	},
+}, {
+	name:  spec.Flannel,
+	units: []string{"flanneld.service", "flannel.service"}, programs: []string{"flanneld", "flannel"},
+	flag: "etcd-endpoints", variables: []string{"FLANNELD_ETCD_ENDPOINTS"},
+	otherDatastore: func(l launch.Launch) string {
+		if slices.ContainsFunc(l.Args, func(a unit.Arg) bool {
+			return strings.TrimSuffix(strings.TrimLeft(a.Value, "-"), "=true") == "kube-subnet-mgr"
+		}) {
+			return "--kube-subnet-mgr"
+		}
+		return ""
+	},
+}}
+
+// client is one launch of a role.
+type client struct {
+	launch.Launch
+	role
+	// script is the wrapper that holds the flag, where the unit does not.
+	script string
+}
+
+// source is one place that tells a client where etcd is.
+type source struct {
+	// key is "--flag" or the name of a variable.
+	key string
+	unit.Arg
+}
+
+// clients lists the node's known etcd clients, one for each unit or manifest.
+func clients(n *lint.Node) (all []client) {
+	for _, l := range launch.All(n) {
+		for _, r := range roles {
+			if !slices.Contains(r.units, l.Name()) && !l.Runs(r.programs...) {
+				continue
+			}
+			c := client{Launch: l, role: r}
+			c.findScript(n)
+			// Of a script's several programs, the one that names etcd counts.
+			switch i := slices.IndexFunc(all, func(other client) bool { return other.Name() == c.Name() }); {
+			case i < 0:
+				all = append(all, c)
+			case len(c.Flag(r.flag)) > 0:
+				all[i] = c
+			}
+		}
+	}
+	return all
+}
+
+// findScript takes the flag from the program itself, if that is a shell script which has it.
+func (c *client) findScript(n *lint.Node) {
+	if c.flag == "" || c.Image != "" || len(c.Flag(c.flag)) > 0 || !strings.HasPrefix(c.Program, "/") {
+		return
+	}
+	text, _ := host.ReadFile(n.FS, c.Program) // what is too large to read is no script
+	if !strings.HasPrefix(string(text), "#!") {
+		return
+	}
+	if value, found, _ := (Flags{}).Get(string(text), "--"+c.flag); found {
+		c.script = c.Program
+		c.Args = append(slices.Clip(c.Args), unit.Arg{Value: "--" + c.flag + "=" + value, Pos: unit.Pos{File: c.script}})
+	}
+}
+
+func (c client) sources() (found []source) {
+	if c.flag != "" {
+		for _, arg := range c.Flag(c.flag) {
+			found = append(found, source{"--" + c.flag, arg})
+		}
+	}
+	if len(found) > 0 {
+		return found // a flag beats a variable
+	}
+	for _, name := range c.variables {
+		if v, set := c.Env[name]; set {
+			found = append(found, source{name, unit.Arg{Value: v.Value, Pos: v.Pos}})
+		}
+	}
+	return found
+}
+
+// endpoints returns where the client looks for etcd; empty for its default.
+func (c client) endpoints() string {
+	var values []string
+	for _, s := range c.sources() {
+		if s.Value != "" && (s.key != legacyAuthority || len(values) == 0) && !slices.Contains(values, s.Value) {
+			values = append(values, s.Value)
+		}
+	}
+	return strings.Join(values, ",")
+}
+
+// startedBy returns the unit that must come after the proxy.
+func (c client) startedBy() string {
+	if c.Unit == nil {
+		return launch.Kubelet
+	}
+	return c.Unit.Name
+}

@@ -1,0 +1,267 @@
+package consumer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// dropIn returns the path of our drop-in for a unit. It sorts late, to come after what it overrides.
+func dropIn(unitName string) string { return host.UnitDir + "/" + unitName + ".d/zz-etcd-proxy.conf" }
+
+// Wiring is what consumers are to be given.
+type Wiring struct {
+	Consumers []spec.Consumer
+	Proxy     spec.Proxy
+	Facts     endpoints.Facts
+}
+
+// wirer collects the edits of a Wiring.
+type wirer struct {
+	Wiring
+	draft *change.Draft
+	base  *lint.Node
+	// planned is the node with the edits so far, and service the [Service] lines of each unit's drop-in.
+	planned change.View
+	service map[string][]string
+}
+
+// Want states the consumers' edits. base is the node without them, but with the proxy's env files.
+func (w Wiring) Want(d *change.Draft, base change.View) error {
+	if len(w.Consumers) == 0 {
+		return nil
+	}
+	wr := &wirer{Wiring: w, draft: d, base: lint.NewNode(base.FS(), false), planned: base, service: map[string][]string{}}
+	known := clients(wr.base)
+	var wired []client
+	for _, name := range w.Consumers {
+		own := slices.DeleteFunc(slices.Clone(known), func(c client) bool { return c.name != name && c.Name() != string(name) })
+		if err := wr.wire(name, own, wired); err != nil {
+			return fmt.Errorf("--consumer %s: %w", name, err)
+		}
+		wired = append(wired, own...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(wr.service)) {
+		if err := wr.writeDropIn(name); err != nil {
+			return fmt.Errorf("--consumer: %w", err)
+		}
+	}
+	return wr.confirm(wired)
+}
+
+func (w *wirer) wire(name spec.Consumer, own, done []client) error {
+	found := len(own) > 0
+	if name == spec.Calico {
+		for _, s := range cniSettings(w.base.FS) {
+			found = true
+			w.draft.Add(change.MainPart, change.Set(s.file, format.JSON{}, s.key, format.Value(w.endpointAs(s.authority))))
+		}
+	}
+	switch i := slices.IndexFunc(roles, func(r role) bool { return r.name == name }); {
+	case found:
+	case i >= 0:
+		return fmt.Errorf("this node runs none: there is no %s, and no other unit or static pod starts %s; install it first, or leave it out",
+			strings.Join(roles[i].units, " or "), roles[i].programs[0])
+	case w.base.Unit(string(name)) == nil:
+		return fmt.Errorf("there is no such unit, or it is masked: install it first, or leave it out")
+	default:
+		w.order(w.base.Unit(string(name)).Name)
+	}
+	for _, c := range own {
+		if slices.ContainsFunc(done, func(d client) bool { return d.Name() == c.Name() }) {
+			continue
+		}
+		if err := w.point(c); err != nil {
+			return fmt.Errorf("%s: %w", c.Name(), err)
+		}
+	}
+	return nil
+}
+
+// order gives a unit its drop-in, and the drop-in further [Service] lines.
+func (w *wirer) order(unitName string, lines ...string) {
+	w.service[unitName] = append(w.service[unitName], lines...)
+}
+
+func (w *wirer) endpointAs(authority bool) string {
+	if authority {
+		return w.Facts.Endpoint.HostPort()
+	}
+	return w.Facts.Endpoint.String()
+}
+
+func (w *wirer) wanted(c client, key string) string {
+	if c.name == spec.APIServer {
+		return w.Facts.AccessEndpoint
+	}
+	return w.endpointAs(key == legacyAuthority)
+}
+
+func (w *wirer) point(c client) error {
+	viaProxy := w.wanted(c, "") == w.Facts.Endpoint.String()
+	switch sign := c.otherDatastore(c.Launch); {
+	case sign != "":
+		return fmt.Errorf("it has %s, so it does not use etcd: leave it out", sign)
+	case viaProxy && !c.HostNetwork && w.Facts.Endpoint.IsLoopback():
+		return fmt.Errorf("it is not on the host's network, so it cannot reach %s: give --access-ip", w.Facts.Endpoint)
+	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.V2 && !usesV2(c):
+		return fmt.Errorf("mode v2 carries none of its v3 requests: use another --mode, or --multiaccess")
+	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.GRPCProxy:
+		w.draft.Note(lint.Finding{
+			Rule: "grpc-proxy-before-apiserver", Severity: lint.Warning,
+			Message: "grpc-proxy drops watch progress requests, so kube-apiserver's consistent lists wait 3 s each, and its cache can serve stale values",
+			Fix:     "use --mode builtin, or --multiaccess",
+		})
+	}
+	w.order(c.startedBy())
+	sources := c.sources()
+	if len(sources) == 0 {
+		return w.addVariable(c)
+	}
+	command := c.Command.Value
+	for _, s := range sources {
+		if value := w.wanted(c, s.key); s.Value != value {
+			if err := w.redirect(c, s, value, &command); err != nil {
+				return err
+			}
+		}
+	}
+	if command != c.Command.Value {
+		// A drop-in can only replace all of a setting's commands.
+		w.order(c.Unit.Name, c.Command.Key+"=")
+		for _, s := range c.Unit.List("Service", c.Command.Key) {
+			if s == c.Command {
+				s.Value = command
+			}
+			w.order(c.Unit.Name, s.Key+"="+s.Value)
+		}
+	}
+	return nil
+}
+
+func usesV2(c client) bool {
+	return slices.ContainsFunc(c.Flag("storage-backend"), func(a unit.Arg) bool { return a.Value == "etcd2" })
+}
+
+// addVariable serves a client that relies on its default endpoint.
+func (w *wirer) addVariable(c client) error {
+	switch {
+	case len(c.variables) > 0 && len(c.EnvFiles) > 0:
+		return w.set(c.EnvFiles[len(c.EnvFiles)-1], format.DockerEnv{}, c.variables[0], w.wanted(c, ""))
+	case len(c.variables) > 0 && c.Image == "":
+		w.order(c.Unit.Name, environment(c.variables[0], w.wanted(c, "")))
+		return nil
+	case c.flag != "":
+		return fmt.Errorf("it has no --%s to change: add --%[1]s=%s", c.flag, w.wanted(c, ""))
+	}
+	return fmt.Errorf("its container has no %s to change: add %[1]s=%s", c.variables[0], w.wanted(c, ""))
+}
+
+// redirect changes one source where it was written, except that a unit's own lines are
+// overridden: the command, by changing it for the caller, and a variable in the drop-in.
+func (w *wirer) redirect(c client, s source, value string, command *string) (err error) {
+	if c.Unit == nil || c.script != "" {
+		return w.set(s.Pos.File, Flags{}, s.key, value)
+	}
+	if slices.Contains(c.EnvFiles, s.Pos.File) && c.Env[s.key].Pos == s.Pos {
+		return w.set(s.Pos.File, format.DockerEnv{}, s.key, value)
+	}
+	env, _ := c.Unit.Environment() // the source was found in what can be read
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		v := env[name]
+		text, err := Flags{}.Set(v.Value, s.key, value)
+		if v.Value == s.Value {
+			text, err = value, nil
+		}
+		// Our own file is no place for an edit: a client that reads the wrong line of it gets an override.
+		if v.Pos != s.Pos || err != nil || v.Pos.File == spec.EndpointsEnvFile {
+			continue
+		}
+		if slices.ContainsFunc(c.Unit.List("Service", "Environment"), func(line unit.Setting) bool { return line.Pos == v.Pos }) {
+			w.order(c.Unit.Name, environment(name, text))
+			return nil
+		}
+		return w.set(v.Pos.File, format.Env{}, name, text)
+	}
+	if *command, err = (Flags{}).Set(*command, s.key, value); err != nil {
+		return fmt.Errorf("%s puts %s together in a way that cannot be edited: write it as %[2]s=VALUE", s.Pos, s.key)
+	}
+	return nil
+}
+
+// environment returns an Environment= line, in which a dollar sign is already text.
+func environment(name, value string) string {
+	return "Environment=" + strings.ReplaceAll(unit.Quote(name+"="+value), "$$", "$")
+}
+
+func (w *wirer) set(file string, f format.Format, key, value string) error {
+	doc, err := w.planned.Read(file)
+	if err != nil {
+		return err
+	}
+	text, err := f.Set(string(doc.Data), key, value)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	w.planned = w.planned.With(map[string]change.Document{file: doc.WithData(text)})
+	w.draft.Add(change.MainPart, change.Set(file, f, key, value))
+	return nil
+}
+
+func (w *wirer) writeDropIn(name string) error {
+	var sections []string
+	if w.Proxy.HasService() {
+		if err := w.refuseCycle(name); err != nil {
+			return err
+		}
+		sections = append(sections, "[Unit]\nWants="+spec.Service+"\nAfter="+spec.Service+"\n")
+	}
+	if lines := w.service[name]; len(lines) > 0 {
+		sections = append(sections, "[Service]\n"+strings.Join(lines, "\n")+"\n")
+	}
+	if len(sections) > 0 {
+		text := spec.Header + strings.Join(sections, "\n")
+		w.planned = w.planned.With(map[string]change.Document{dropIn(name): change.Document{}.WithData(text)})
+		w.draft.Add(change.MainPart, change.File(dropIn(name), text))
+	}
+	return nil
+}
+
+// refuseCycle keeps systemd from dropping a job at boot: a proxy in a container starts after docker.
+func (w *wirer) refuseCycle(name string) error {
+	const docker = "docker.service"
+	u, daemon := w.base.Unit(name), w.base.Unit(docker)
+	if w.Proxy.Image == "" || u == nil || daemon == nil {
+		return nil
+	}
+	if name == docker || slices.Contains(u.Words("Unit", "Before"), docker) || slices.Contains(daemon.Words("Unit", "After"), name) {
+		return fmt.Errorf("%s starts before docker, so it cannot wait for a proxy in a container: use --etcd-bin or --mode builtin", name)
+	}
+	return nil
+}
+
+// confirm reads the edited node again, since a later drop-in or an odd syntax can defeat an edit.
+func (w *wirer) confirm(wired []client) error {
+	after := clients(lint.NewNode(w.planned.FS(), false))
+	for _, c := range wired {
+		i := slices.IndexFunc(after, func(a client) bool { return a.Name() == c.Name() })
+		if i < 0 {
+			return fmt.Errorf("--consumer %s: %s would not parse after the edit: put each of its arguments on a line of its own", c.name, c.Name())
+		}
+		for _, s := range after[i].sources() {
+			if value := w.wanted(c, s.key); s.Value != value {
+				return fmt.Errorf("--consumer %s: %s would still give it %s=%s: change that to %s", c.name, s.Pos, s.key, s.Value, value)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// etcdProgram is the etcd that runs one of its own proxies.
+type etcdProgram struct {
+	// version is nil where it cannot be known: in an image that is not pulled and has no telling tag, or in a copied tree.
+	version    *version.Version
+	entrypoint string
+}
+
+// findEtcd settles the path of etcd where none is stated, and learns its version.
+func (o *observed) findEtcd(ctx context.Context) (err error) {
+	p := &o.proxy
+	if p.Image != "" {
+		return o.inspectImage(ctx)
+	}
+	if p.EtcdBin == "" {
+		if p.EtcdBin, err = o.defaultEtcd(); err != nil {
+			return err
+		}
+	}
+	if !o.node.Live() {
+		o.etcd.version = lint.NewNode(o.node.Files, false).Version(p.EtcdBin, launch.EtcdPackages...)
+		return nil
+	}
+	if o.etcd.version, err = askVersion(ctx, p.EtcdBin, "--version"); err != nil {
+		return fmt.Errorf("--etcd-bin %s: %w", p.EtcdBin, err)
+	}
+	return nil
+}
+
+func (o *observed) defaultEtcd() (string, error) {
+	// The one found before stays, so that another PATH is no drift.
+	if earlier := o.installed.EtcdBin; earlier != "" && o.stored.EtcdBin == "" && host.Exists(o.node.Files, earlier) {
+		return earlier, nil
+	}
+	if !o.node.Live() {
+		if local := "/usr/local/bin/etcd"; host.Exists(o.node.Files, local) {
+			return local, nil
+		}
+		return "/usr/bin/etcd", nil
+	}
+	found, err := exec.LookPath("etcd")
+	if err != nil {
+		return "", fmt.Errorf("mode %s needs etcd, and there is none on PATH: give --etcd-bin or --image, or use --mode builtin", o.proxy.Mode)
+	}
+	return filepath.Abs(found)
+}
+
+func (o *observed) inspectImage(ctx context.Context) error {
+	image := o.proxy.Image
+	o.etcd = etcdProgram{entrypoint: "etcd", version: launch.Launch{Image: image}.ImageVersion()}
+	if !o.node.Live() {
+		return nil
+	}
+	daemon, err := o.node.Systemd.State(ctx, "docker.service")
+	if err != nil {
+		return err
+	}
+	if !daemon.Running() {
+		o.refuse(fmt.Errorf("--image needs docker.service, which is %s: start it, or use --etcd-bin", daemon))
+		return nil
+	}
+	var inspected struct {
+		ID     string
+		Config struct{ Entrypoint, Cmd []string }
+	}
+	err = docker.Client{Socket: docker.DefaultSocket}.Get(ctx, "/images/"+image+"/json", &inspected)
+	if errors.Is(err, docker.ErrNotFound) {
+		return nil // the service pulls it
+	} else if err != nil {
+		return fmt.Errorf("--image %s: %w", image, err)
+	}
+	// Most images have etcd on their PATH. Early ones name it only as their entry point.
+	for _, word := range append(inspected.Config.Entrypoint, inspected.Config.Cmd...) {
+		if filepath.Base(word) == "etcd" && !onPath.MatchString(word) {
+			o.etcd.entrypoint = word
+		}
+	}
+	o.imageID = inspected.ID
+	return nil
+}
+
+var (
+	onPath      = regexp.MustCompile(`^(/usr(/local)?)?/s?bin/etcd$`)
+	versionLine = regexp.MustCompile(`(?i)etcd version:? v?(\d+\.\d+\S*)`)
+)
+
+func askVersion(ctx context.Context, command ...string) (*version.Version, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.WaitDelay = time.Second
+	out, err := cmd.CombinedOutput()
+	if match := versionLine.FindSubmatch(out); match != nil {
+		return version.ParseGeneric(string(match[1]))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot ask it for its version: %w: %.300s", err, out)
+	}
+	return nil, fmt.Errorf("it is not etcd: its --version says %.100q", out)
+}
+
+// supports refuses a mode that the version lacks, or that cannot work with the certificate.
+func (o *observed) supports(v *version.Version) error {
+	if v == nil {
+		return nil
+	}
+	if lack := launch.Lacks(v, string(o.proxy.Mode)); lack != "" {
+		return fmt.Errorf("%s: use --mode builtin, which needs no etcd, or another etcd", lack)
+	}
+	cert := o.credentials.Certificate()
+	if o.proxy.Mode == spec.GRPCProxy && v.AtLeast(version.MajorMinor(3, 4)) && cert != nil && cert.Subject.CommonName != "" {
+		return fmt.Errorf("the grpc-proxy of etcd %s refuses a certificate with a common name, and --cert has %q: issue one without, or use --mode builtin", v, cert.Subject.CommonName)
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+package launch
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// Etcd is a launch of etcd, with its settings resolved as etcd does.
+type Etcd struct {
+	Launch
+	// Subcommand is gateway, grpc-proxy, or empty for a member or a v2 proxy.
+	Subcommand string
+	// Flags holds the command line's settings by name, and Stray its words that belong to no flag.
+	Flags map[string]Setting
+	Stray []unit.Arg
+	// ConfigFile is the YAML file that takes the place of all flags and variables, if any.
+	ConfigFile string
+
+	config map[string]Setting
+}
+
+// Setting is one value with its origin.
+type Setting struct {
+	// Name is as the user wrote it: --name, ETCD_NAME, or a key of the file.
+	Name  string
+	Value string
+	Pos   unit.Pos
+}
+
+// IsSet reports whether the user gave the setting.
+func (s Setting) IsSet() bool { return s.Value != "" }
+
+// IsTrue reads the setting as a switch.
+func (s Setting) IsTrue() bool {
+	return slices.Contains([]string{"1", "t", "true"}, strings.ToLower(s.Value))
+}
+
+// Variable returns the variable that stands for one of etcd's flags.
+func Variable(flag string) string {
+	return "ETCD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// Switches are etcd's flags that take no separate value.
+var Switches = []string{
+	"auto-tls", "client-cert-auth", "debug", "discovery-insecure-skip-tls-verify", "discovery-insecure-transport",
+	"enable-distributed-tracing", "enable-grpc-gateway", "enable-log-rotation", "enable-pprof", "enable-v2", "force-new-cluster",
+	"initial-election-tick-advance", "insecure-discovery", "insecure-skip-tls-verify", "memory-mlock", "peer-auto-tls",
+	"peer-client-cert-auth", "peer-skip-client-san-verification", "pre-vote", "socket-reuse-address", "socket-reuse-port",
+	"strict-reconfig-check", "unsafe-no-fsync", "version",
+}
+
+// AsEtcd reads the launch as one of etcd, if it is.
+func (l Launch) AsEtcd(n *lint.Node) (Etcd, bool) {
+	e := Etcd{Launch: l, Flags: map[string]Setting{}}
+	args := l.Args
+	switch {
+	case l.ImageName() == "etcd" && (l.Program == "gateway" || l.Program == "grpc-proxy"):
+		e.Subcommand = l.Program
+	case !l.Runs("etcd", "etcd2", "etcd3"):
+		return Etcd{}, false
+	case len(args) > 0 && (args[0].Value == "gateway" || args[0].Value == "grpc-proxy"):
+		e.Subcommand, args = args[0].Value, args[1:]
+	}
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		name, value, hasValue := strings.Cut(strings.TrimLeft(arg.Value, "-"), "=")
+		switch {
+		case !strings.HasPrefix(arg.Value, "-"):
+			e.Stray = append(e.Stray, arg)
+			continue
+		case hasValue:
+		case slices.Contains(Switches, name) || i+1 == len(args) || strings.HasPrefix(args[i+1].Value, "--"):
+			value = "true"
+		default:
+			i++
+			value, arg.Pos = args[i].Value, args[i].Pos
+		}
+		e.Flags[name] = Setting{Name: "--" + name, Value: value, Pos: arg.Pos}
+	}
+	if file := e.Get("config-file").Value; file != "" {
+		e.readConfig(n, file)
+	}
+	return e, true
+}
+
+// Get returns a setting by its flag's name. One that is not set has the name and the place
+// under which the user would add it.
+func (e Etcd) Get(flag string) Setting {
+	if e.ConfigFile != "" {
+		if s, set := e.config[flag]; set {
+			return s
+		}
+		return Setting{Name: flag, Pos: unit.Pos{File: e.ConfigFile}}
+	}
+	if s, set := e.Flags[flag]; set {
+		return s
+	}
+	if v := e.Env[Variable(flag)]; e.Subcommand == "" && v.Value != "" {
+		return Setting{Name: v.Name, Value: v.Value, Pos: v.Pos}
+	}
+	if e.Subcommand != "" || len(e.Flags) > 0 && e.Env["ETCD_INITIAL_CLUSTER"].Value == "" {
+		return Setting{Name: "--" + flag, Pos: e.Pos}
+	}
+	return Setting{Name: Variable(flag), Pos: e.Pos}
+}
+
+// IsV2Proxy reports whether the settings ask for the v2 proxy.
+func (e Etcd) IsV2Proxy() bool {
+	mode := e.Get("proxy").Value
+	return mode == "on" || mode == "readonly"
+}
+
+// IsMember reports whether it is no proxy of any kind.
+func (e Etcd) IsMember() bool { return e.Subcommand == "" && !e.IsV2Proxy() }
+
+// tlsSections gives the flag prefix of each section of the file.
+var tlsSections = map[string]string{"client-transport-security": "", "peer-transport-security": "peer-"}
+
+func (e *Etcd) readConfig(n *lint.Node, file string) {
+	e.ConfigFile, e.config = file, map[string]Setting{}
+	text, found := n.Read(file)
+	var top map[string]yaml.Node
+	err := yaml.Unmarshal(text, &top)
+	if e.Complete = found && err == nil; err != nil {
+		n.Report(lint.FileMalformed, unit.Pos{File: file, Line: lineOf(err)}, "is not YAML that etcd can read, so etcd exits", "correct its YAML")
+	}
+	add := func(flag, name string, node yaml.Node) {
+		if node.Kind == yaml.ScalarNode && node.ShortTag() != "!!null" {
+			e.config[flag] = Setting{Name: name, Value: node.Value, Pos: unit.Pos{File: file, Line: node.Line}}
+		}
+	}
+	for key, node := range top {
+		add(key, key, node)
+		var section map[string]yaml.Node
+		if prefix, known := tlsSections[key]; known && node.Decode(&section) == nil {
+			for name, node := range section {
+				add(prefix+name, key+"."+name, node)
+			}
+		}
+	}
+}
+
+// Etcds lists the node's launches of etcd.
+func Etcds(n *lint.Node) (all []Etcd) {
+	for _, l := range All(n) {
+		if e, ok := l.AsEtcd(n); ok {
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
+// DefaultClientURL is where a member listens, and what it advertises, unless told otherwise.
+const DefaultClientURL = "http://localhost:2379"
+
+// Listens returns the setting that says where clients connect, with the default filled in.
+func (e Etcd) Listens() Setting {
+	s, standard := e.Get("listen-client-urls"), DefaultClientURL
+	if e.Subcommand != "" {
+		s, standard = e.Get("listen-addr"), "127.0.0.1:23790"
+	}
+	if !s.IsSet() {
+		s.Value = standard
+	}
+	return s
+}
+
+// URLs returns the entries of a list of URLs that are well formed.
+func (s Setting) URLs() (urls []endpoints.URL) {
+	for text := range strings.SplitSeq(s.Value, ",") {
+		if u, err := endpoints.ParseURL(text, false); err == nil {
+			urls = append(urls, u)
+		}
+	}
+	return urls
+}
+
+// Collides reports whether etcd takes clients on an address that a listener on the other would need.
+func (e Etcd) Collides(other endpoints.URL) bool {
+	return e.Complete && slices.ContainsFunc(e.Listens().URLs(), func(u endpoints.URL) bool {
+		return u.Port == other.Port && (u.IsUnspecified() || other.IsUnspecified() || u.Host == other.Host ||
+			u.IsLoopback() && other.IsLoopback() && port.Address(u) == port.Address(other))
+	})
+}

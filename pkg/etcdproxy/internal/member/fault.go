@@ -1,0 +1,92 @@
+package member
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+var (
+	// ErrNoQuorum means that a member took the connection and then left a quorum read unanswered.
+	ErrNoQuorum = errors.New("it takes connections but answers no quorum read: it is frozen, cut off from its peers, or the cluster has no leader")
+	// ErrLeaderChanged means that a read was dropped for an election, which says nothing against the member.
+	ErrLeaderChanged = errors.New("the leader changed during the read")
+	// ErrLearner means that the member does not vote, and refuses clients.
+	ErrLearner = errors.New("it is a learner, which serves no clients")
+)
+
+type misconfigured struct{ error }
+
+func (m misconfigured) Unwrap() error { return m.error }
+
+// Misconfigured returns an error that waiting will not cure.
+func Misconfigured(format string, args ...any) error {
+	return misconfigured{fmt.Errorf(format, args...)}
+}
+
+// IsMisconfigured tells a wrong setting or certificate from a member that is merely down.
+func IsMisconfigured(err error) bool { return errors.As(err, new(misconfigured)) }
+
+// timedOut reports whether the caller stopped waiting.
+func timedOut(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, os.ErrDeadlineExceeded) ||
+		status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Canceled
+}
+
+func explainDial(err error) error {
+	var dns *net.DNSError
+	var call *os.SyscallError
+	switch {
+	case errors.As(err, &dns):
+		return fmt.Errorf("its name does not resolve (%s)", dns.Err)
+	case timedOut(err):
+		return errors.New("it does not answer a connection: the host is down or a firewall drops the port")
+	case errors.As(err, &call):
+		return call.Err
+	}
+	return err
+}
+
+// explainTLS returns nil for an error that is not about TLS.
+func explainTLS(err error) error {
+	var op *net.OpError
+	var known misconfigured
+	switch {
+	case errors.As(err, &known):
+		return known
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return Misconfigured("it does not speak TLS: write http://")
+	case errors.As(err, &op) && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate"):
+		return Misconfigured("it wants a client certificate from an authority that it trusts (%w): check --cert and --key", op.Err)
+	}
+	return nil
+}
+
+func explainRPC(err error) error {
+	message := status.Convert(err).Message()
+	switch known := rpctypes.Error(err); {
+	case errors.Is(known, rpctypes.ErrLeaderChanged):
+		return ErrLeaderChanged
+	case strings.Contains(message, "not supported for learner"):
+		return ErrLearner
+	case timedOut(err), errors.Is(known, rpctypes.ErrTimeout), errors.Is(known, rpctypes.ErrNoLeader):
+		return ErrNoQuorum
+	}
+	return fmt.Errorf("it does not answer as etcd v3 does: %s", message)
+}
+
+// Denied reports whether etcd refused a read for want of a user or a permission. It checks those
+// after the quorum round, so the refusal proves health as well as an answer would.
+func Denied(err error) bool {
+	known := rpctypes.Error(err)
+	return errors.Is(known, rpctypes.ErrPermissionDenied) || errors.Is(known, rpctypes.ErrUserEmpty) ||
+		errors.Is(known, rpctypes.ErrUserNotFound) || errors.Is(known, rpctypes.ErrAuthOldRevision)
+}

@@ -1,0 +1,97 @@
+package member
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+)
+
+func (d Dialer) inspectV2(ctx context.Context, r *Report) (err error) {
+	s, err := d.open(ctx, r.URL, "http/1.1")
+	if err != nil {
+		return err
+	}
+	r.Certificate = s.certificate
+	s.Close()
+	if r.Version, err = d.version(ctx, r.URL); err != nil {
+		return err
+	}
+	start := time.Now()
+	if r.Cluster, err = d.ReadV2(ctx, r.URL); err != nil {
+		return err
+	}
+	r.Latency = time.Since(start)
+	var self struct {
+		ID    ID
+		State string
+	}
+	if _, err := d.get(ctx, r.URL, "/v2/stats/self", &self); err == nil {
+		r.Member, r.Leader = self.ID, self.State == "StateLeader"
+	}
+	var list struct{ Members []Listed }
+	if _, err := d.get(ctx, r.URL, "/v2/members", &list); err == nil {
+		r.Members = list.Members
+	}
+	return nil
+}
+
+// ReadV2 does a quorum read over the v2 HTTP API, and returns the cluster that answered.
+func (d Dialer) ReadV2(ctx context.Context, u endpoints.URL) (cluster ID, err error) {
+	answer, err := d.get(ctx, u, "/v2/keys/"+ProbeKey+"?quorum=true", nil)
+	if err != nil {
+		return 0, err
+	}
+	// A missing key is a 404 too, but only the v2 API names its cluster.
+	known := cluster.UnmarshalText([]byte(answer.header.Get("X-Etcd-Cluster-Id"))) == nil
+	switch {
+	case answer.status >= http.StatusInternalServerError:
+		return 0, ErrNoQuorum
+	case !known:
+		return 0, Misconfigured("it does not serve the v2 API, which 3.4 and 3.5 do only with --enable-v2 and later versions never: use another --mode")
+	}
+	return cluster, nil
+}
+
+func (d Dialer) version(ctx context.Context, u endpoints.URL) (string, error) {
+	var versions struct{ EtcdServer string }
+	_, err := d.get(ctx, u, "/version", &versions)
+	return versions.EtcdServer, err
+}
+
+type httpAnswer struct {
+	status int
+	header http.Header
+}
+
+// get decodes the JSON body into a value, if there is one to fill.
+func (d Dialer) get(ctx context.Context, u endpoints.URL, path string, into any) (httpAnswer, error) {
+	s, err := d.open(ctx, u, "http/1.1")
+	if err != nil {
+		return httpAnswer{}, err
+	}
+	defer s.Close()
+	dial := func(context.Context, string, string) (net.Conn, error) { return s, nil }
+	transport := &http.Transport{DialContext: dial, DialTLSContext: dial, DisableKeepAlives: true}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String()+path, nil)
+	if err != nil {
+		return httpAnswer{}, err
+	}
+	response, err := transport.RoundTrip(request)
+	if timedOut(err) {
+		return httpAnswer{}, ErrNoQuorum
+	}
+	if err != nil {
+		return httpAnswer{}, fmt.Errorf("it does not answer HTTP: %w", err)
+	}
+	defer response.Body.Close()
+	if into != nil && json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(into) != nil {
+		return httpAnswer{}, fmt.Errorf("it does not answer %s as etcd does (%s)", path, response.Status)
+	}
+	return httpAnswer{status: response.StatusCode, header: response.Header}, nil
+}

@@ -1,0 +1,30 @@
+package port
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+)
+
+// Reaches reports whether a connection from this machine to an address arrives at a listener.
+func Reaches(to, listener netip.AddrPort) bool {
+	ip, bound := to.Addr().Unmap(), listener.Addr().Unmap()
+	switch {
+	case to.Port() != listener.Port():
+		return false
+	case !bound.IsUnspecified():
+		return ip == bound || ip.IsUnspecified() && bound.IsLoopback()
+	}
+	return ip.IsUnspecified() || ip.IsLoopback() || slices.Contains(LocalAddresses(), ip)
+}
+
+// LocalAddresses returns the addresses of this machine's interfaces.
+func LocalAddresses() (local []netip.Addr) {
+	addresses, _ := net.InterfaceAddrs() // none is the answer where they cannot be read
+	for _, a := range addresses {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+			local = append(local, prefix.Addr())
+		}
+	}
+	return local
+}

@@ -1,0 +1,213 @@
+package proxy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+)
+
+const (
+	// shunTime keeps a redial from a member that just hung up. A dying process still accepts for a
+	// moment, and a gRPC client that meets it backs off for a second.
+	shunTime = 300 * time.Millisecond
+	// probation is how long a member that came back gets new connections only if no other is well.
+	probation = 30 * time.Second
+)
+
+// backend is a member at one address. The pool's lock guards all but url, score and traffic.
+type backend struct {
+	url     endpoints.URL
+	score   uint64      // this node's liking for it
+	traffic atomic.Bool // bytes have passed since the last tick
+
+	member.Identity
+	name    string
+	links   map[*link]struct{}
+	retired bool  // no longer a seed or a member; it stays while it has links
+	unfit   error // it answers, but clients must not be sent to it
+	health
+
+	lastTraffic time.Time
+	hungUp      time.Time
+}
+
+// pool decides which members get connections. It does no I/O and reads no clock.
+type pool struct {
+	log     *slog.Logger
+	timeout time.Duration // the least silence that ejects a member
+	spread  string        // differs between nodes, so that they like different members
+
+	mu        sync.Mutex
+	backends  []*backend
+	seeds     []endpoints.URL
+	listed    []member.Listed
+	cluster   member.ID
+	slowest   peak
+	listStale bool
+}
+
+// setSeeds replaces the seeds, which are of the given cluster if that is known. The pool moves
+// to it if the seeds are new or its own cluster is gone.
+func (p *pool) setSeeds(seeds []endpoints.URL, cluster member.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if cluster != 0 && cluster != p.cluster && (!slices.Equal(seeds, p.seeds) || !p.answers()) {
+		p.moveTo(cluster)
+	}
+	p.seeds = seeds
+	p.reconcile()
+}
+
+// setMembers takes in a member list.
+func (p *pool) setMembers(cluster member.ID, list []member.Listed) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if cluster == p.cluster && len(list) > 0 {
+		p.listed = list
+		p.reconcile()
+	}
+}
+
+// reconcile makes the backends the seeds, and the voting members that no seed stands for. Seeds
+// win because they may be the only addresses that reach a member from here.
+func (p *pool) reconcile() {
+	wanted := slices.Clone(p.seeds)
+	for _, l := range p.listed {
+		seeded := func(b *backend) bool { return b.Member == l.ID && slices.Contains(p.seeds, b.url) }
+		if !l.Learner && !slices.ContainsFunc(p.backends, seeded) {
+			wanted = append(wanted, l.Reachable(p.seeds[0].TLS)...)
+		}
+	}
+	for _, u := range wanted {
+		if p.find(u) == nil {
+			sum := sha256.Sum256([]byte(p.spread + " " + u.String()))
+			p.backends = append(p.backends, &backend{url: u, score: binary.BigEndian.Uint64(sum[:]), links: map[*link]struct{}{}})
+			p.log.Info("member added", "member", u)
+		}
+	}
+	p.backends = slices.DeleteFunc(p.backends, func(b *backend) bool {
+		for _, l := range p.listed {
+			if l.ID == b.Member || b.Member == 0 && slices.Contains(l.Reachable(b.url.TLS), b.url) {
+				b.name = l.Name
+			}
+		}
+		b.retired = !slices.Contains(wanted, b.url)
+		gone := b.retired && len(b.links) == 0 && !b.probing
+		if gone {
+			p.log.Info("member dropped", "member", b.url)
+		}
+		return gone
+	})
+}
+
+func (p *pool) find(u endpoints.URL) *backend {
+	if i := slices.IndexFunc(p.backends, func(b *backend) bool { return b.url == u }); i >= 0 {
+		return p.backends[i]
+	}
+	return nil
+}
+
+// foreign reports whether the backend belongs to another cluster than the pool.
+func (p *pool) foreign(b *backend) bool { return b.Cluster != 0 && b.Cluster != p.cluster }
+
+// excluded returns why a backend gets no connection even as a last resort, or nil.
+func (p *pool) excluded(b *backend) error {
+	switch {
+	case p.foreign(b):
+		return fmt.Errorf("it belongs to cluster %s, not to %s", b.Cluster, p.cluster)
+	case errors.Is(b.err, member.ErrLearner), errors.Is(b.err, errLoop):
+		return b.err
+	}
+	return nil
+}
+
+// followCluster settles which cluster the pool serves. A restore from a snapshot gives a cluster a
+// new ID, so the pool moves once none of the old answers and most members name the same new one.
+// One member that was wiped and came up alone is not followed.
+func (p *pool) followCluster(id member.ID) {
+	votes := map[member.ID]bool{}
+	for _, b := range p.backends {
+		if b.Cluster == id && b.err == nil {
+			votes[b.Member] = true
+		}
+	}
+	if p.cluster == 0 || !p.answers() && len(votes) > cmp.Or(len(p.listed), len(p.seeds))/2 {
+		p.moveTo(id)
+	}
+}
+
+// answers reports whether a member of the pool's cluster is well.
+func (p *pool) answers() bool {
+	return slices.ContainsFunc(p.backends, func(b *backend) bool { return b.Cluster == p.cluster && b.well() })
+}
+
+func (p *pool) moveTo(cluster member.ID) {
+	p.log.Info("serving a cluster", "cluster", cluster, "previous", p.cluster)
+	p.cluster, p.listed = cluster, nil
+}
+
+// candidates returns the backends to try for a new connection, the best first. Members that seem
+// bad come last and are not left out: when all seem so, the fault may be with the probes.
+func (p *pool) candidates(now time.Time) []*backend {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ranked(now)
+}
+
+func (p *pool) ranked(now time.Time) []*backend {
+	rank := func(b *backend) int {
+		switch {
+		case b.retired, b.unfit != nil:
+			return 6
+		case b.ejected:
+			return 5
+		case b.err != nil:
+			return 4
+		case b.lastAnswer.IsZero():
+			return 3
+		case now.Sub(b.hungUp) < shunTime, b.silence(now) >= p.timeout:
+			return 2
+		case now.Sub(b.recovered) < probation:
+			return 1
+		}
+		return 0
+	}
+	usable := slices.DeleteFunc(slices.Clone(p.backends), func(b *backend) bool { return p.excluded(b) != nil })
+	slices.SortFunc(usable, func(a, b *backend) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(b.score, a.score)) })
+	return usable
+}
+
+func (p *pool) attach(b *backend, l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b.links[l] = struct{}{}
+}
+
+func (p *pool) detach(b *backend, l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(b.links, l)
+}
+
+// shun notes that a member ended or refused a connection.
+func (p *pool) shun(b *backend, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b.hungUp = now
+}
+
+func (p *pool) has(b *backend) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.backends, b)
+}

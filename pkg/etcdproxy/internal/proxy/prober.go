@@ -1,0 +1,206 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+)
+
+const (
+	// slowLane is how many ticks pass between two routine requests. With the default interval
+	// that makes 0.83 requests a second when idle, and 5.83 with the fast lane.
+	slowLane = 6
+	// A probe connection is replaced now and then to see the certificates of today.
+	connLifetime      = time.Minute
+	unfitConnLifetime = 5 * time.Second
+)
+
+// watch sends the probes and acts on them until ctx ends.
+func (s *Server) watch(ctx context.Context) {
+	tick := time.NewTicker(s.config.ProbeInterval)
+	defer tick.Stop()
+	verdict := time.NewTimer(time.Hour)
+	defer verdict.Stop()
+	for ticks := 0; ; {
+		var late time.Duration
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.probed:
+		case due := <-verdict.C:
+			late = time.Since(due)
+		case due := <-tick.C:
+			late = time.Since(due)
+			if b := s.pool.urgent(time.Now()); b != nil {
+				go s.probe(ctx, b)
+			}
+			if ticks++; ticks%slowLane == 0 {
+				go s.routine(ctx, ticks/slowLane)
+			}
+		}
+		doomed, next := s.pool.judge(time.Now(), late)
+		for _, l := range doomed {
+			l.abort()
+		}
+		if verdict.Stop(); !next.IsZero() {
+			verdict.Reset(time.Until(next))
+		}
+	}
+}
+
+// routine takes turns between the member list, a member with idle connections, and any member.
+func (s *Server) routine(ctx context.Context, turn int) {
+	if stale := s.pool.takeListStale(); stale || turn%3 == 0 {
+		if s.followMembers(ctx) {
+			return
+		}
+	}
+	if b := s.pool.routine(turn%3 == 1, time.Now()); b != nil {
+		s.probe(ctx, b)
+	}
+	s.probers.keep(s.pool.has)
+}
+
+// meet probes the backends that are new, and waits briefly so that the first clients go to a good one.
+func (s *Server) meet(ctx context.Context) {
+	var probes sync.WaitGroup
+	for b := s.pool.unprobed(time.Now()); b != nil; b = s.pool.unprobed(time.Now()) {
+		probes.Go(func() { s.probe(ctx, b) })
+	}
+	done := make(chan struct{})
+	go func() { probes.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(2 * s.config.ProbeTimeout):
+	}
+}
+
+// requestLimit bounds a request to a member. It is well past any verdict, and only frees the connection.
+func (s *Server) requestLimit() time.Duration { return (maxPatience + 4) * s.config.ProbeTimeout }
+
+func (s *Server) probe(ctx context.Context, b *backend) {
+	ctx, cancel := context.WithTimeout(ctx, s.requestLimit())
+	defer cancel()
+	var o outcome
+	o.err = s.withConn(ctx, b, func(conn *member.Conn) (err error) {
+		o.unfit = member.Covers(conn.Certificate(), s.clientName)
+		o.Identity, err = conn.Read(ctx)
+		return err
+	})
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	s.metrics.probes.Inc()
+	s.pool.finish(b, o, time.Now())
+	select {
+	case s.probed <- struct{}{}:
+	default:
+	}
+}
+
+// followMembers fetches the member list, and reports whether there was a member to ask.
+func (s *Server) followMembers(ctx context.Context) bool {
+	b := s.pool.informant()
+	if b == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.requestLimit())
+	defer cancel()
+	s.metrics.probes.Inc()
+	// Whether the member is healthy is for its probes to say.
+	_ = s.withConn(ctx, b, func(conn *member.Conn) error {
+		cluster, list, err := conn.Members(ctx)
+		if member.IsMisconfigured(err) {
+			s.hiddenList.Do(func() { s.log.Warn("cannot follow membership changes", "cause", err) })
+		} else if err == nil {
+			s.pool.setMembers(cluster, list)
+		}
+		return nil
+	})
+	s.remember()
+	return true
+}
+
+// withConn lends use the backend's probe connection, or a new one, and keeps it if use succeeds.
+func (s *Server) withConn(ctx context.Context, b *backend, use func(*member.Conn) error) error {
+	c, ok := s.probers.take(b)
+	if !ok {
+		conn, err := s.dialer().Dial(ctx, b.url)
+		if err != nil {
+			return err
+		}
+		c = probeConn{Conn: conn, expires: time.Now().Add(connLifetime)}
+		if member.Covers(conn.Certificate(), s.clientName) != nil {
+			c.expires = time.Now().Add(unfitConnLifetime)
+		}
+	}
+	err := use(c.Conn)
+	if err != nil && !errors.Is(err, member.ErrLeaderChanged) {
+		c.Close()
+		return err
+	}
+	s.probers.put(b, c)
+	return err
+}
+
+// dialer reads the certificate files anew, so rotated ones are picked up. While they are
+// half written or expired, the last good ones serve.
+func (s *Server) dialer() member.Dialer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	credentials, err := s.config.Files.Load()
+	if err == nil {
+		s.credentials = credentials
+	} else if s.credentialsErr == nil {
+		s.log.Warn("cannot load the certificates", "cause", err)
+	}
+	s.credentialsErr = err
+	return member.Dialer{Credentials: s.credentials, Control: s.refuseLoop}
+}
+
+type probeConn struct {
+	*member.Conn
+	expires time.Time
+}
+
+// probeConns holds the idle probe connection of each backend.
+type probeConns struct {
+	mu   sync.Mutex
+	idle map[*backend]probeConn
+}
+
+func (p *probeConns) take(b *backend) (probeConn, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c, ok := p.idle[b]
+	delete(p.idle, b)
+	if ok && time.Now().After(c.expires) {
+		go c.Close()
+		return probeConn{}, false
+	}
+	return c, ok
+}
+
+func (p *probeConns) put(b *backend, c probeConn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if old, ok := p.idle[b]; ok {
+		go old.Close()
+	}
+	p.idle[b] = c
+}
+
+// keep closes the connections of the backends that do not pass.
+func (p *probeConns) keep(pass func(*backend) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for b, c := range p.idle {
+		if !pass(b) {
+			go c.Close()
+			delete(p.idle, b)
+		}
+	}
+}

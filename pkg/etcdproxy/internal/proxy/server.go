@@ -1,0 +1,177 @@
+// Package proxy is the built-in etcd proxy. It passes TCP through, so TLS and the client's identity
+// stay end to end, and moves clients off a member that cannot answer a quorum read.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+)
+
+// The defaults of Config.
+const (
+	DefaultProbeInterval  = 200 * time.Millisecond
+	DefaultProbeTimeout   = 250 * time.Millisecond
+	DefaultMaxConnections = 4096
+)
+
+// seedSurveyLimit bounds the look at new seeds, during which clients may be waiting.
+const seedSurveyLimit = 2 * time.Second
+
+// Config says what to serve. Reload changes Seeds and Files; the rest takes a restart.
+type Config struct {
+	Seeds          []endpoints.URL
+	Files          member.Files
+	Listen         endpoints.URL
+	ProbeInterval  time.Duration
+	ProbeTimeout   time.Duration
+	MaxConnections int
+	// StateDir is where the members are remembered; empty for nowhere.
+	StateDir string
+}
+
+// Server is a running proxy.
+type Server struct {
+	log        *slog.Logger
+	listener   *net.TCPListener
+	address    netip.AddrPort
+	clientName string // the name that clients look for in a member's certificate
+	pool       *pool
+	probers    probeConns
+	probed     chan struct{}
+	metrics    *metrics
+	clients    atomic.Int64
+	hiddenList sync.Once
+	memory     memory
+
+	mu             sync.Mutex // guards config.Files and the credentials
+	config         Config
+	credentials    member.Credentials
+	credentialsErr error
+}
+
+// New prepares a proxy on a listener, with the members that an earlier run remembered.
+func New(config Config, listener *net.TCPListener, log *slog.Logger) *Server {
+	hostname, _ := os.Hostname()
+	machine, _ := os.ReadFile("/etc/machine-id") // either is enough to tell nodes apart
+	s := &Server{
+		log: log, config: config, listener: listener,
+		address:    listener.Addr().(*net.TCPAddr).AddrPort(),
+		clientName: config.Listen.Dialled().Host,
+		pool:       &pool{log: log, timeout: config.ProbeTimeout, spread: hostname + string(machine) + listener.Addr().String()},
+		probers:    probeConns{idle: map[*backend]probeConn{}},
+		probed:     make(chan struct{}, 1),
+	}
+	s.metrics = newMetrics(s)
+	s.recall()
+	return s
+}
+
+// Check returns the fault in the configuration that keeps the proxy from ever working, if it
+// finds one. Members that are down are none: they may come up later.
+func (s *Server) Check(ctx context.Context) error {
+	if _, err := s.config.Files.Load(); err != nil {
+		return err
+	}
+	survey := s.surveySeeds(ctx, s.config.Seeds)
+	if _, err := survey.Cluster(); err != nil {
+		return err
+	}
+	hopeless := false
+	for i, r := range survey {
+		if r.Err == nil {
+			if survey[i].Err = member.Covers(r.Certificate, s.clientName); survey[i].Err == nil {
+				return nil
+			}
+		}
+		hopeless = hopeless || member.IsMisconfigured(survey[i].Err)
+	}
+	if hopeless || !slices.ContainsFunc(survey, func(r member.Report) bool { return !errors.Is(r.Err, errLoop) }) {
+		return fmt.Errorf("clients can use no member:\n%w", survey.Faults())
+	}
+	return nil
+}
+
+func (s *Server) surveySeeds(ctx context.Context, seeds []endpoints.URL) member.Survey {
+	ctx, cancel := context.WithTimeout(ctx, seedSurveyLimit)
+	defer cancel()
+	return s.dialer().Survey(ctx, seeds, member.V3)
+}
+
+// Reload takes new seeds and certificate files. It closes no connection to a healthy member of
+// the seeds' cluster.
+func (s *Server) Reload(ctx context.Context, seeds []endpoints.URL, files member.Files) {
+	s.mu.Lock()
+	s.config.Files = files
+	s.mu.Unlock()
+	s.probers.keep(func(*backend) bool { return false })
+	cluster, err := s.surveySeeds(ctx, seeds).Healthy().Cluster()
+	if err != nil {
+		s.log.Warn("keeping to the present cluster", "cause", err)
+	}
+	s.pool.setSeeds(seeds, cluster)
+	s.explore(ctx)
+}
+
+func (s *Server) explore(ctx context.Context) {
+	s.meet(ctx)
+	listCtx, cancel := context.WithTimeout(ctx, 2*s.config.ProbeTimeout)
+	defer cancel()
+	s.followMembers(listCtx)
+	s.meet(ctx)
+}
+
+// Serve calls ready once it knows its members, then serves until ctx ends.
+func (s *Server) Serve(ctx context.Context, ready func()) {
+	if seeds := s.config.Seeds; s.pool.cluster != 0 && !slices.Equal(seeds, s.pool.seeds) {
+		s.Reload(ctx, seeds, s.config.Files)
+	} else {
+		s.pool.setSeeds(seeds, 0)
+		s.explore(ctx)
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.watch(ctx) })
+	defer context.AfterFunc(ctx, func() { s.listener.Close() })()
+	s.log.Info("listening", "address", s.address)
+	ready()
+
+	var warned time.Time
+	warn := func(message string, args ...any) {
+		if time.Since(warned) > time.Minute {
+			warned = time.Now()
+			s.log.Warn(message, args...)
+		}
+	}
+	for {
+		client, err := s.listener.AcceptTCP()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // out of descriptors or memory, which passes
+			warn("cannot accept", "cause", err)
+			time.Sleep(50 * time.Millisecond)
+		case s.clients.Load() >= int64(s.config.MaxConnections):
+			warn("closing connections over the limit", "limit", s.config.MaxConnections)
+			s.metrics.connections.WithLabelValues("over_limit").Inc()
+			client.Close()
+		default:
+			s.clients.Add(1)
+			running.Go(func() {
+				defer s.clients.Add(-1)
+				s.serveClient(ctx, client)
+			})
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package serve
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+type options struct {
+	endpoints    []string
+	listen       string
+	files        member.Files
+	tuning       spec.Tuning
+	stateDir     string
+	statusSocket string
+	envFile      string
+}
+
+func (o *options) bind(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.endpoints, "endpoints", o.endpoints, "client `URLs` of members, from which the others are learnt")
+	flags.StringVar(&o.listen, "listen", o.listen, "`HOST:PORT` on which to take clients (default 127.0.0.1:2379)")
+	flags.StringVar(&o.files.CACert, "cacert", o.files.CACert, "`file` with the authority of the members' certificates")
+	flags.StringVar(&o.files.Cert, "cert", o.files.Cert, "`file` with the client certificate for probes")
+	flags.StringVar(&o.files.Key, "key", o.files.Key, "`file` with the key of --cert")
+	flags.StringVar(&o.tuning.MetricsListen, "metrics-listen", o.tuning.MetricsListen, "`HOST:PORT` on which to serve Prometheus metrics")
+	flags.DurationVar(&o.tuning.ProbeInterval, "probe-interval", o.tuning.ProbeInterval, "time between probes under traffic")
+	flags.DurationVar(&o.tuning.ProbeTimeout, "probe-timeout", o.tuning.ProbeTimeout, "least silence that ejects a member while another answers")
+	flags.IntVar(&o.tuning.MaxConnections, "max-connections", o.tuning.MaxConnections, "most clients at a time; more are closed at once")
+	flags.StringVar(&o.stateDir, "state-dir", o.stateDir, "`folder` in which to remember the members over a restart")
+	flags.StringVar(&o.statusSocket, "status-socket", o.statusSocket, "`path` of a Unix socket on which to answer the status command")
+}
+
+// withEnvFile fills in from the env file the flags that the command line did not give.
+func (o options) withEnvFile(given func(flag string) bool) (options, error) {
+	if o.envFile == "" {
+		return o, nil
+	}
+	if info, err := os.Stat(o.envFile); err == nil && (!info.Mode().IsRegular() || info.Size() > unit.MaxFileSize) {
+		return o, fmt.Errorf("--env-file %s is not a regular file of at most 1 MiB", o.envFile)
+	}
+	text, err := os.ReadFile(o.envFile)
+	if err != nil {
+		return o, fmt.Errorf("--env-file: %w", err)
+	}
+	last := unit.Environment{}
+	for _, v := range unit.ParseEnvFile(o.envFile, text) {
+		last[v.Name] = v
+	}
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.bind(flags)
+	flags.VisitAll(func(f *pflag.Flag) {
+		if v := last[spec.Variable(f.Name)]; v.Value != "" && !given(f.Name) {
+			if setErr := f.Value.Set(v.Value); setErr != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %s: %w", v.Pos, v.Name, setErr))
+			}
+		}
+	})
+	return o, err
+}
+
+func (o options) config() (proxy.Config, error) {
+	seeds, err := endpoints.Parse(o.endpoints, o.files.Given())
+	if err != nil {
+		return proxy.Config{}, fmt.Errorf("--endpoints: %w", err)
+	}
+	if len(seeds) == 0 {
+		return proxy.Config{}, errors.New("--endpoints is needed: give the client URL of at least one member")
+	}
+	listen, err := endpoints.ListenAddress(o.listen, "")
+	if err != nil {
+		return proxy.Config{}, fmt.Errorf("--listen: %w", err)
+	}
+	return proxy.Config{
+		Seeds: seeds, Files: o.files, Listen: listen, StateDir: o.stateDir,
+		ProbeInterval:  cmp.Or(o.tuning.ProbeInterval, proxy.DefaultProbeInterval),
+		ProbeTimeout:   cmp.Or(o.tuning.ProbeTimeout, proxy.DefaultProbeTimeout),
+		MaxConnections: cmp.Or(o.tuning.MaxConnections, proxy.DefaultMaxConnections),
+	}, errors.Join(o.files.Validate(seeds[0].TLS), o.tuning.Validate())
+}

@@ -1,0 +1,181 @@
+// Package serve is the command that runs the built-in proxy, by hand or under systemd.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/activation"
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/pflag"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+)
+
+// Command returns the serve command.
+func Command() cli.Command[spec.Settings] {
+	var flags *pflag.FlagSet
+	o := options{tuning: spec.Tuning{
+		ProbeInterval: proxy.DefaultProbeInterval, ProbeTimeout: proxy.DefaultProbeTimeout, MaxConnections: proxy.DefaultMaxConnections,
+	}}
+	return cli.Command[spec.Settings]{
+		Name: "serve", Short: "Run the built-in proxy in the foreground; apply installs it as a service",
+		Example: "--endpoints 192.0.2.11,192.0.2.12,192.0.2.13 --listen 127.0.0.1:2379",
+		Flags: func(set *pflag.FlagSet) {
+			flags = set
+			o.bind(flags)
+			flags.StringVar(&o.envFile, "env-file", "",
+				"`file` that sets the other flags, as in "+spec.Variable("endpoints")+"=URLS; SIGHUP rereads its endpoints and certificates")
+		},
+		Run: func(ctx context.Context, r *cli.Run[spec.Settings]) (cli.Result, error) {
+			if !r.Node.Live() {
+				return cli.Result{}, errors.New("serve runs on this machine, so it takes no --root")
+			}
+			load := func() (options, error) { return o.withEnvFile(flags.Changed) }
+			return cli.Result{}, run(ctx, load, slog.New(slog.NewTextHandler(r.Stderr, nil)))
+		},
+	}
+}
+
+func run(ctx context.Context, load func() (options, error), log *slog.Logger) error {
+	// Here SIGHUP means reload, whatever it means to the caller's context.
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+
+	o, err := load()
+	if err != nil {
+		return err
+	}
+	config, err := o.config()
+	if err != nil {
+		return err
+	}
+	// One thread moves more than etcd can answer, and more would spend their time waking each other.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	listener, inherited, err := listen(config.Listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	server := proxy.New(config, listener, log)
+	// A service does not give up, say over an expired probe certificate: its clients have their own.
+	if !inherited {
+		if err := server.Check(ctx); err != nil {
+			return err
+		}
+	}
+	if err := expose(ctx, server, o); err != nil {
+		return err
+	}
+	server.Serve(ctx, func() {
+		notify(daemon.SdNotifyReady)
+		go attend(ctx, server, hangUps, load, log)
+	})
+	return nil
+}
+
+// listen takes the socket that systemd holds, so that a restart refuses no client, or opens one.
+func listen(address endpoints.URL) (listener *net.TCPListener, inherited bool, err error) {
+	sockets, err := activation.Listeners()
+	if err != nil {
+		return nil, false, err
+	}
+	if len(sockets) == 0 {
+		listener, err = port.Listen(address)
+		return listener, false, err
+	}
+	listener, ok := sockets[0].(*net.TCPListener)
+	if !ok || len(sockets) > 1 {
+		return nil, false, errors.New("the socket unit must have exactly one ListenStream=, with a TCP address")
+	}
+	return listener, true, nil
+}
+
+// expose serves the status and the metrics, where asked, until ctx ends.
+func expose(ctx context.Context, server *proxy.Server, o options) error {
+	if o.stateDir != "" {
+		if err := os.MkdirAll(o.stateDir, 0o700); err != nil {
+			return fmt.Errorf("--state-dir: %w", err)
+		}
+	}
+	if o.statusSocket != "" {
+		if info, err := os.Lstat(o.statusSocket); err == nil && info.Mode()&os.ModeSocket != 0 {
+			_ = os.Remove(o.statusSocket) // left by a killed run; Listen reports it if it stays
+		}
+		listener, err := net.Listen("unix", o.statusSocket)
+		if err != nil {
+			return fmt.Errorf("--status-socket: %w", err)
+		}
+		context.AfterFunc(ctx, func() { listener.Close() })
+		go server.ServeStatus(listener)
+	}
+	address, err := o.tuning.MetricsAddress()
+	if err != nil || address.Port == 0 {
+		return err
+	}
+	listener, err := port.Listen(address)
+	if err != nil {
+		return fmt.Errorf("--metrics-listen: %w", err)
+	}
+	context.AfterFunc(ctx, func() { listener.Close() })
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", server.Metrics())
+	go func() { _ = (&http.Server{Handler: mux, ReadTimeout: 10 * time.Second}).Serve(listener) }()
+	return nil
+}
+
+// attend reloads on SIGHUP and tells systemd's watchdog that the proxy lives.
+func attend(ctx context.Context, server *proxy.Server, hangUps <-chan os.Signal, load func() (options, error), log *slog.Logger) {
+	var watchdog <-chan time.Time
+	if limit, _ := daemon.SdWatchdogEnabled(false); limit > 0 {
+		watchdog = time.Tick(limit / 4)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			notify(daemon.SdNotifyStopping)
+			return
+		case <-watchdog:
+			server.Status() // takes the lock that every new connection needs
+			notify(daemon.SdNotifyWatchdog)
+		case <-hangUps:
+			if err := reload(ctx, server, load); err != nil {
+				log.Error("keeping the present settings", "cause", err)
+			} else {
+				log.Info("reloaded")
+			}
+		}
+	}
+}
+
+func reload(ctx context.Context, server *proxy.Server, load func() (options, error)) error {
+	o, err := load()
+	if err != nil {
+		return err
+	}
+	config, err := o.config()
+	if err == nil {
+		server.Reload(ctx, config.Seeds, config.Files)
+	}
+	return err
+}
+
+// notify does nothing outside systemd. Under it, a lost message shows as systemd's own timeout.
+func notify(state string) { _, _ = daemon.SdNotify(false, state) }

@@ -1,0 +1,201 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
+)
+
+// The units and files of the proxy.
+const (
+	Service = "etcd-proxy.service"
+	Socket  = "etcd-proxy.socket"
+
+	ProxyEnvFile     = "/etc/etcd-proxy.env"
+	EndpointsEnvFile = "/etc/etcd-endpoints.env"
+	StateDir         = "/var/lib/etcd-proxy"
+	StatusSocket     = "/run/etcd-proxy/status.sock"
+
+	// Header opens each file that is ours alone.
+	Header = "# Written by kubectl etcdproxy, which undoes edits: change it with apply.\n"
+)
+
+// Proxy is a node's proxy with every default filled in. It is what ProxyEnvFile holds.
+// The zero value is none.
+type Proxy struct {
+	Mode    Mode
+	Seeds   []endpoints.URL
+	Listen  endpoints.URL
+	Files   member.Files
+	Tuning  Tuning
+	EtcdBin string
+	Image   string
+	// InitialCluster is set only in mode v2, which finds members by their peer URLs.
+	InitialCluster string
+}
+
+// HasService reports whether etcd-proxy.service is ours to run.
+func (p Proxy) HasService() bool { return p.Mode != "" && p.Mode != OwnMember }
+
+// Endpoint returns the URL that local clients dial.
+func (p Proxy) Endpoint() endpoints.URL {
+	u := p.Listen.Dialled()
+	u.TLS = len(p.Seeds) > 0 && p.Seeds[0].TLS && !p.Mode.EndsTLS()
+	return u
+}
+
+// API returns the protocol that the proxy carries.
+func (p Proxy) API() member.API {
+	if p.Mode == V2 {
+		return member.V2
+	}
+	return member.V3
+}
+
+// Answers reports whether a URL, dialled on this machine, arrives at the listen address.
+// It resolves no name but localhost.
+func (p Proxy) Answers(u endpoints.URL) bool {
+	_, err := netip.ParseAddr(u.Host)
+	return (err == nil || u.IsLoopback()) && port.Reaches(port.Address(u), port.Address(p.Listen))
+}
+
+// Proxy checks the settings against each other, and fills in the defaults that need no node.
+func (s *Settings) Proxy() (Proxy, error) {
+	p := Proxy{Mode: cmp.Or(s.Mode, Builtin), Files: s.files()}
+	members, err := s.members()
+	if err != nil {
+		return Proxy{}, err
+	}
+	for _, m := range members {
+		p.Seeds = append(p.Seeds, m.ClientURL)
+	}
+	if p.Listen, err = endpoints.ListenAddress(s.Listen, s.AccessIP); err != nil {
+		return Proxy{}, fmt.Errorf("%s: %w", s.listenFlag(), err)
+	}
+	tuning := Tuning{s.MetricsListen, time.Duration(s.ProbeInterval), time.Duration(s.ProbeTimeout), s.MaxConnections}
+	if p.Mode == Builtin {
+		p.Tuning = tuning
+	} else {
+		p.EtcdBin, p.Image = string(s.EtcdBin), s.Image
+	}
+	faults := []error{p.Files.Validate(p.Seeds[0].TLS), tuning.Validate()}
+	switch {
+	case s.EtcdBin != "" && s.Image != "":
+		faults = append(faults, errors.New("give --etcd-bin or --image, not both"))
+	case s.Mode == "" && (s.EtcdBin != "" || s.Image != ""):
+		faults = append(faults, errors.New("--etcd-bin and --image are for etcd's own proxies: choose one with --mode gateway, grpc-proxy or v2"))
+	}
+	if p.Mode.EndsTLS() && p.Files.Cert != "" && !p.Listen.IsLoopback() {
+		faults = append(faults, fmt.Errorf("mode %s would lend the certificate %s to anyone who can reach %s, in plain HTTP: "+
+			"listen on loopback, or use builtin or gateway, which leave TLS to the client", p.Mode, p.Files.Cert, p.Listen.HostPort()))
+	}
+	return p, errors.Join(faults...)
+}
+
+func (s *Settings) listenFlag() string {
+	if s.AccessIP != "" {
+		return "--access-ip"
+	}
+	return "--listen"
+}
+
+func (s *Settings) files() member.Files {
+	return member.Files{CACert: string(s.CACert), Cert: string(s.Cert), Key: string(s.Key)}
+}
+
+// IsMultiaccess reports whether the API server bypasses the proxy.
+func (s *Settings) IsMultiaccess() bool { return s.Multiaccess != nil && *s.Multiaccess }
+
+func (s *Settings) members() ([]endpoints.Member, error) {
+	var texts []string
+	for _, e := range s.Endpoints {
+		texts = append(texts, string(e))
+	}
+	for _, m := range s.Members {
+		address := cmp.Or(m.Address, m.Host)
+		if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() {
+			address = "[" + address + "]" // an address has no port to confuse it with
+		}
+		texts = append(texts, address)
+	}
+	urls, err := endpoints.Parse(texts, s.files().Given())
+	switch {
+	case len(s.Endpoints) > 0 && len(s.Members) > 0:
+		return nil, errors.New("the settings have both endpoints and members: keep one")
+	case err != nil:
+		return nil, fmt.Errorf("--endpoints: %w", err)
+	case len(urls) == 0:
+		return nil, errors.New("no etcd member is named: give --endpoints URL,…")
+	case len(s.Members) > 0 && len(urls) != len(s.Members):
+		return nil, errors.New("members: each needs one host or address of its own")
+	}
+	members := make([]endpoints.Member, len(urls))
+	for i, u := range urls {
+		if members[i] = endpoints.MemberAt(u); len(s.Members) > 0 {
+			members[i].Host, members[i].Name = cmp.Or(s.Members[i].Host, u.Host), string(s.Members[i].Name)
+		}
+	}
+	return members, nil
+}
+
+// Known is what a member is really called, and where its peers reach it.
+type Known struct {
+	ClientURL, PeerURL endpoints.URL
+	Name               string
+}
+
+// Facts computes the endpoints of a node that runs p and has the given host names and addresses.
+// Earlier entries of known beat later ones, and all beat the stated names.
+func (s *Settings) Facts(p Proxy, nodeNames []string, known []Known) (endpoints.Facts, error) {
+	members, err := s.members()
+	if err != nil {
+		return endpoints.Facts{}, err
+	}
+	for _, m := range members {
+		known = append(slices.Clip(known), Known{m.ClientURL, m.PeerURL, m.Name})
+	}
+	names := make([]string, len(members))
+	for _, k := range known {
+		i := slices.IndexFunc(members, func(m endpoints.Member) bool { return m.ClientURL == k.ClientURL })
+		if i >= 0 && names[i] == "" && endpoints.ValidateName(k.Name) == nil && !slices.Contains(names, k.Name) {
+			names[i], members[i].PeerURL = k.Name, k.PeerURL
+		}
+	}
+	for i := range members {
+		members[i].Name = names[i]
+	}
+	facts, err := endpoints.Compute(endpoints.Node{
+		Members: members, Names: nodeNames, Listen: p.Listen, PlainProxy: p.Mode.EndsTLS(), Multiaccess: s.IsMultiaccess(),
+	})
+	facts.Name = cmp.Or(string(s.Name), facts.Name)
+	return facts, err
+}
+
+// Unused names the stated settings that the mode has no use for.
+func (s *Settings) Unused() string {
+	var flags []string
+	for _, setting := range []struct {
+		flag             string
+		stated, builtins bool
+	}{
+		{"--etcd-bin", s.EtcdBin != "", false},
+		{"--image", s.Image != "", false},
+		{"--metrics-listen", s.MetricsListen != "", true},
+		{"--probe-interval", s.ProbeInterval != 0, true},
+		{"--probe-timeout", s.ProbeTimeout != 0, true},
+		{"--max-connections", s.MaxConnections != 0, true},
+	} {
+		if setting.stated && setting.builtins == s.Mode.RunsEtcd() {
+			flags = append(flags, setting.flag)
+		}
+	}
+	return strings.Join(flags, ", ")
+}

@@ -1,0 +1,235 @@
+// Package spec holds what an administrator states about a node's etcd proxy, and what follows from it.
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// Settings is the plugin's document in a settings file.
+type Settings struct {
+	Endpoints Endpoints `yaml:"endpoints,omitempty"`
+	// Members stands in for Endpoints where hosts and names are known, as from an inventory.
+	Members []Member `yaml:"members,omitempty"`
+	// Name is this node's name in etcd, where it is not to be worked out.
+	Name Name `yaml:"name,omitempty"`
+
+	Mode        Mode       `yaml:"mode,omitempty"`
+	Listen      string     `yaml:"listen,omitempty"`
+	AccessIP    string     `yaml:"accessIP,omitempty"`
+	CACert      Path       `yaml:"cacert,omitempty"`
+	Cert        Path       `yaml:"cert,omitempty"`
+	Key         Path       `yaml:"key,omitempty"`
+	Multiaccess *bool      `yaml:"multiaccess,omitempty"`
+	Consumers   []Consumer `yaml:"consumers,omitempty"`
+	EtcdBin     Path       `yaml:"etcdBin,omitempty"`
+	Image       string     `yaml:"image,omitempty"`
+
+	MetricsListen  string   `yaml:"metricsListen,omitempty"`
+	ProbeInterval  Duration `yaml:"probeInterval,omitempty"`
+	ProbeTimeout   Duration `yaml:"probeTimeout,omitempty"`
+	MaxConnections int      `yaml:"maxConnections,omitempty"`
+}
+
+// Member is one etcd server by its host.
+type Member struct {
+	Host string `yaml:"host,omitempty"`
+	Name Name   `yaml:"name,omitempty"`
+	// Address is completed as an endpoint is. It defaults to Host.
+	Address string `yaml:"address,omitempty"`
+}
+
+// Endpoints are members' client URLs as they were typed. They are completed when used, since
+// the scheme may follow from settings that come later.
+type Endpoints []Endpoint
+
+// UnmarshalText reads a comma-separated list.
+func (list *Endpoints) UnmarshalText(text []byte) error {
+	if _, err := endpoints.Parse([]string{string(text)}, false); err != nil {
+		return err
+	}
+	for _, item := range strings.FieldsFunc(string(text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		*list = append(*list, Endpoint(item))
+	}
+	return nil
+}
+
+// Endpoint is one entry of Endpoints.
+type Endpoint string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (e *Endpoint) UnmarshalText(text []byte) error {
+	*e = Endpoint(text)
+	_, err := endpoints.Parse([]string{string(text)}, false)
+	return err
+}
+
+// Mode says which proxy runs.
+type Mode string
+
+// The modes.
+const (
+	Builtin   Mode = "builtin"
+	Gateway   Mode = "gateway"
+	GRPCProxy Mode = "grpc-proxy"
+	V2        Mode = "v2"
+	// OwnMember is never stated: it is what is left when the node's own member holds the address.
+	OwnMember Mode = "member"
+)
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (m *Mode) UnmarshalText(text []byte) error {
+	return settings.OneOf(m, text, Builtin, Gateway, GRPCProxy, V2)
+}
+
+// RunsEtcd reports whether the proxy is one of etcd's own.
+func (m Mode) RunsEtcd() bool { return m == Gateway || m.EndsTLS() }
+
+// EndsTLS reports whether the proxy, and not its client, is what members see.
+func (m Mode) EndsTLS() bool { return m == GRPCProxy || m == V2 }
+
+// Path is a file of the node.
+type Path string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Path) UnmarshalText(text []byte) error {
+	if !path.IsAbs(string(text)) || strings.ContainsFunc(string(text), unicode.IsControl) {
+		return fmt.Errorf("%q is not an absolute path, which a service needs", text)
+	}
+	*p = Path(path.Clean(string(text)))
+	return nil
+}
+
+// Name is the name of a member or a proxy.
+type Name string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (n *Name) UnmarshalText(text []byte) error {
+	*n = Name(text)
+	return endpoints.ValidateName(string(text))
+}
+
+// Duration is a time such as 250ms.
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	value, err := time.ParseDuration(string(text))
+	if err != nil || value <= 0 {
+		return fmt.Errorf("%q is not a time such as 250ms", text)
+	}
+	*d = Duration(value)
+	return nil
+}
+
+// Consumer is a client of the proxy: one of the three below, or a unit's full name.
+type Consumer string
+
+// The consumers whose etcd settings are known.
+const (
+	APIServer Consumer = "kube-apiserver"
+	Calico    Consumer = "calico"
+	Flannel   Consumer = "flannel"
+)
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Consumer) UnmarshalText(text []byte) error {
+	if settings.OneOf(c, text, APIServer, Calico, Flannel) == nil {
+		return nil
+	}
+	name := unit.FullName(string(text))
+	switch {
+	case !unit.ValidName(name):
+		return fmt.Errorf("%q is neither kube-apiserver, calico, flannel nor the name of one unit", text)
+	case name == Service, name == Socket:
+		return errors.New("the proxy cannot wait for itself")
+	}
+	*c = Consumer(name)
+	return nil
+}
+
+// AddressOptions returns the flags that decide a node's endpoints.
+func AddressOptions() []settings.Option[Settings] {
+	return slices.Concat([]settings.Option[Settings]{
+		endpointsOption(),
+		settings.Scalar("mode", "the proxy's `mode`: builtin (the default), or etcd's own gateway, grpc-proxy or v2",
+			func(s *Settings) *Mode { return &s.Mode }),
+		settings.Scalar("cacert", "the `FILE` with the authority of the members' certificates", func(s *Settings) *Path { return &s.CACert }),
+		settings.Scalar("cert", "the `FILE` with this node's client certificate", func(s *Settings) *Path { return &s.Cert }),
+		settings.Scalar("key", "the `FILE` with the key of --cert", func(s *Settings) *Path { return &s.Key }),
+		settings.Scalar("multiaccess", "send the API server to the members themselves, not to the proxy",
+			func(s *Settings) **bool { return &s.Multiaccess }),
+		settings.Scalar("name", "this node's `NAME` in etcd (default: its member's, else etcd-proxyN)", func(s *Settings) *Name { return &s.Name }),
+	}, either(
+		settings.Scalar("listen", "the `HOST:PORT` of the proxy (default 127.0.0.1:2379)", func(s *Settings) *string { return &s.Listen }),
+		settings.Scalar("access-ip", "listen on port 2379 of this `IP` of the node", func(s *Settings) *string { return &s.AccessIP }),
+	))
+}
+
+// Options returns all the flags that change Settings.
+func Options() []settings.Option[Settings] {
+	return slices.Concat(AddressOptions(), either(
+		settings.Scalar("etcd-bin", "the `PATH` of etcd, for its own modes (default: etcd on PATH)", func(s *Settings) *Path { return &s.EtcdBin }),
+		settings.Scalar("image", "run etcd's own modes in a container of this `IMAGE`", func(s *Settings) *string { return &s.Image }),
+	), []settings.Option[Settings]{
+		settings.List("consumer", "point a `client` at the proxy and start it later: kube-apiserver, calico, flannel, or any unit",
+			func(s *Settings) *[]Consumer { return &s.Consumers }, func(c Consumer) string { return string(c) }),
+		settings.Scalar("metrics-listen", "serve the built-in proxy's Prometheus metrics at `HOST:PORT`", func(s *Settings) *string { return &s.MetricsListen }),
+		settings.Scalar("probe-interval", "the `time` between the built-in proxy's probes under traffic (default 200ms)",
+			func(s *Settings) *Duration { return &s.ProbeInterval }),
+		settings.Scalar("probe-timeout", "the least `time` of silence that ejects a member while another answers (default 250ms)",
+			func(s *Settings) *Duration { return &s.ProbeTimeout }),
+		settings.Scalar("max-connections", "the `number` of clients that the built-in proxy takes at a time (default 4096)",
+			func(s *Settings) *int { return &s.MaxConnections }),
+	})
+}
+
+// endpointsOption replaces the stored list, and adds to it when given again in one run.
+func endpointsOption() settings.Option[Settings] {
+	var replaced *Settings
+	return settings.Option[Settings]{
+		Name: "endpoints", Usage: "the members' client `URLs`, comma-separated; they replace the stored ones",
+		Set: func(s *Settings, value string) error {
+			if replaced != s {
+				replaced, s.Endpoints, s.Members = s, nil, nil
+			}
+			return s.Endpoints.UnmarshalText([]byte(value))
+		},
+		Unset: func(s *Settings, entry string) error {
+			address := func(text string) string {
+				u, _ := endpoints.ParseURL(text, false) // one that does not parse matches none
+				return u.HostPort()
+			}
+			s.Endpoints = slices.DeleteFunc(s.Endpoints, func(e Endpoint) bool { return entry == "" || address(string(e)) == address(entry) })
+			return nil
+		},
+	}
+}
+
+// either makes each of two flags take the place of the other's stored value.
+func either(a, b settings.Option[Settings]) []settings.Option[Settings] {
+	given := map[string]*Settings{}
+	instead := func(own, other settings.Option[Settings]) settings.Option[Settings] {
+		set := own.Set
+		own.Set = func(s *Settings, value string) error {
+			if given[own.Name] = s; given[other.Name] == s {
+				return fmt.Errorf("give it or --%s, not both", other.Name)
+			}
+			return errors.Join(other.Unset(s, ""), set(s, value))
+		}
+		return own
+	}
+	return []settings.Option[Settings]{instead(a, b), instead(b, a)}
+}

@@ -1,0 +1,55 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+)
+
+// Tuning holds the settings of the built-in proxy that have a default, which zero stands for.
+type Tuning struct {
+	MetricsListen  string
+	ProbeInterval  time.Duration
+	ProbeTimeout   time.Duration
+	MaxConnections int
+}
+
+// Validate checks each value against its limits.
+func (t Tuning) Validate() error {
+	var errs []error
+	inRange := func(flag string, d time.Duration) {
+		if d != 0 && (d < 10*time.Millisecond || d > time.Minute) {
+			errs = append(errs, fmt.Errorf("--%s %v is not between 10ms and 1m", flag, d))
+		}
+	}
+	inRange("probe-interval", t.ProbeInterval)
+	inRange("probe-timeout", t.ProbeTimeout)
+	if t.MaxConnections < 0 || t.MaxConnections > mostConnections {
+		errs = append(errs, fmt.Errorf("--max-connections %d is not between 1 and %d", t.MaxConnections, mostConnections))
+	}
+	if _, err := t.MetricsAddress(); err != nil {
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// mostConnections fits the service's limit of 65536 descriptors, at two for each connection.
+const mostConnections = 30000
+
+// MetricsAddress returns where metrics are served, or the zero URL.
+func (t Tuning) MetricsAddress() (endpoints.URL, error) {
+	if t.MetricsListen == "" {
+		return endpoints.URL{}, nil
+	}
+	u, err := endpoints.ListenAddress(t.MetricsListen, "")
+	if err == nil && !strings.HasSuffix(t.MetricsListen, fmt.Sprint(":", u.Port)) {
+		err = fmt.Errorf("%q has no port: write HOST:PORT", t.MetricsListen)
+	}
+	if err != nil {
+		return endpoints.URL{}, fmt.Errorf("--metrics-listen: %w", err)
+	}
+	return u, nil
+}

@@ -1,0 +1,162 @@
+package etcdproxy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/install"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// expiryNotice is how long before a certificate expires that status mentions it.
+const expiryNotice = 30 * 24 * time.Hour
+
+type statusFields struct {
+	Mode     spec.Mode      `json:"mode"`
+	Endpoint string         `json:"endpoint"`
+	Members  []memberStatus `json:"members"`
+}
+
+type memberStatus struct {
+	Name              string        `json:"name"`
+	ClientURL         endpoints.URL `json:"clientURL"`
+	Healthy           bool          `json:"healthy"`
+	Error             string        `json:"error,omitempty"`
+	Leader            bool          `json:"leader"`
+	Version           string        `json:"version"`
+	LatencyMillis     float64       `json:"latencyMillis"`
+	CertificateExpiry time.Time     `json:"certificateExpiry,omitzero"`
+	InUse             bool          `json:"inUse"`
+	// Connections is known only for the built-in proxy.
+	Connections *int `json:"connections,omitempty"`
+}
+
+func status(ctx context.Context, r *run, survey *member.Survey) (s cli.Status, err error) {
+	p := spec.Installed(r.Node.Files)
+	fields := statusFields{Mode: p.Mode, Members: []memberStatus{}}
+	if s.Fields = &fields; len(p.Seeds) == 0 {
+		return s, nil
+	}
+	fields.Endpoint = p.Endpoint().String()
+	if p.HasService() {
+		state, err := r.Node.Systemd.State(ctx, spec.Service)
+		if err != nil {
+			return s, err
+		}
+		s.Health = append(s.Health, cli.Health{Name: spec.Service, Healthy: state.Running(), Detail: fmt.Sprintf("%s, mode %s", state, p.Mode)})
+	}
+	credentials, err := p.Files.Load()
+	if err != nil {
+		s.Health = append(s.Health, cli.Health{Name: "certificates", Detail: err.Error()})
+		return s, nil
+	}
+	if cert := credentials.Certificate(); cert != nil {
+		s.Findings = expiring(p.Files.Cert, cert.NotAfter)
+	}
+	// A read would start a stopped service through its socket, and status changes nothing.
+	if len(s.Health) == 0 || s.Health[0].Healthy {
+		through := cli.Health{Name: fields.Endpoint, Healthy: true, Detail: "a quorum read passes"}
+		if _, err := install.Read(ctx, p.Endpoint(), p.API(), credentials); err != nil {
+			through.Healthy, through.Detail = false, err.Error()
+		}
+		s.Health = append(s.Health, through)
+	}
+
+	reports := install.Survey(ctx, r.Node, p, credentials)
+	if wanted, err := r.Settings.Proxy(); err == nil && slices.Equal(wanted.Seeds, p.Seeds) && wanted.Files == p.Files {
+		*survey = reports
+	}
+	for _, report := range reports {
+		fields.Members = append(fields.Members, describe(p, report))
+		if report.Certificate != nil {
+			s.Findings = append(s.Findings, expiring(report.URL.String(), report.Certificate.NotAfter)...)
+		}
+		for _, alarm := range report.Alarms {
+			finding := lint.Finding{Rule: "etcd-alarm", Severity: lint.Warning, Message: "etcd reports " + strings.TrimSpace(alarm)}
+			if strings.Contains(alarm, "alarm") && !slices.Contains(s.Findings, finding) {
+				s.Findings = append(s.Findings, finding)
+			}
+		}
+	}
+	markInUse(ctx, p, credentials, reports, fields.Members)
+	s.Text = func(w io.Writer) { printMembers(w, fields.Members) }
+	return s, nil
+}
+
+func describe(p spec.Proxy, r member.Report) memberStatus {
+	m := memberStatus{
+		Name: r.Name, ClientURL: r.URL, Leader: r.Leader, Version: r.Version,
+		LatencyMillis: float64(r.Latency.Microseconds()) / 1000,
+	}
+	if r.Certificate != nil {
+		m.CertificateExpiry = r.Certificate.NotAfter
+	}
+	for _, name := range install.DialledNames(p, r.URL, false) {
+		r.Err = cmp.Or(r.Err, member.Covers(r.Certificate, name))
+	}
+	if m.Healthy = r.Err == nil; !m.Healthy {
+		m.Error = r.Err.Error()
+	}
+	return m
+}
+
+// markInUse asks the built-in proxy, or else sees which member answers at the endpoint.
+func markInUse(ctx context.Context, p spec.Proxy, credentials member.Credentials, reports member.Survey, members []memberStatus) {
+	if p.Mode != spec.Builtin {
+		answered := member.Dialer{Credentials: credentials}.Survey(ctx, []endpoints.URL{p.Endpoint()}, p.API())[0].Member
+		for i, r := range reports {
+			members[i].InUse = r.Member == answered && answered != 0
+		}
+		return
+	}
+	view, _ := proxy.ReadStatus(ctx, spec.StatusSocket) // a proxy that is down uses none, and is reported already
+	idle := !slices.ContainsFunc(view.Members, func(m proxy.MemberStatus) bool { return m.Connections > 0 })
+	for _, seen := range view.Members {
+		if i := slices.IndexFunc(members, func(m memberStatus) bool { return m.ClientURL == seen.URL }); i >= 0 {
+			members[i].InUse, members[i].Connections = seen.Connections > 0 || idle && seen.Preferred, &seen.Connections
+		}
+	}
+}
+
+func expiring(whose string, expiry time.Time) []lint.Finding {
+	if time.Until(expiry) > expiryNotice {
+		return nil
+	}
+	return []lint.Finding{{
+		Rule: "certificate-expiring", Severity: lint.Info,
+		Message: fmt.Sprintf("the certificate of %s expires on %s", whose, expiry.UTC().Format(time.RFC3339)), Fix: "renew it",
+	}}
+}
+
+func printMembers(w io.Writer, members []memberStatus) {
+	const none = "-"
+	yes := map[bool]string{true: "yes", false: none}
+	rows := [][]string{{"MEMBER", "URL", "HEALTH", "LEADER", "VERSION", "LATENCY", "CERT EXPIRES", "IN USE"}}
+	for _, m := range members {
+		health, latency, expiry, use := "unhealthy", none, none, yes[m.InUse]
+		if m.Healthy {
+			health, latency = "healthy", fmt.Sprintf("%.1fms", m.LatencyMillis)
+		}
+		if !m.CertificateExpiry.IsZero() {
+			expiry = m.CertificateExpiry.UTC().Format(time.DateOnly)
+		}
+		if m.Connections != nil && *m.Connections > 0 {
+			use += fmt.Sprintf(" (%d)", *m.Connections)
+		}
+		rows = append(rows, []string{
+			lint.Printable(cmp.Or(m.Name, none)), m.ClientURL.String(), health, yes[m.Leader], lint.Printable(cmp.Or(m.Version, none)), latency, expiry, use,
+		})
+	}
+	fmt.Fprintln(w)
+	cli.Table(w, rows)
+}
