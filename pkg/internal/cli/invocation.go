@@ -66,7 +66,7 @@ func (in *invocation[S]) takeArgs(cmd *cobra.Command, args []string) error {
 func (in *invocation[S]) openNode() error {
 	in.run = &Run[S]{
 		Verb: in.verb.name, Settings: new(S), Stored: new(S), Flags: in.flags,
-		Kube: in.kubeconfig, Timeout: in.timeout, Output: in.output, Stderr: in.streams.Err,
+		Kube: in.kubeconfig, ThroughClient: in.task != nil, Timeout: in.timeout, Output: in.output, Stderr: in.streams.Err,
 	}
 	if in.noun != nil {
 		in.run.Noun = in.noun.Name

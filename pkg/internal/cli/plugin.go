@@ -109,8 +109,10 @@ type Run[S any] struct {
 	// Remote is what Plugin.Remote returned.
 	Remote change.Store
 	// Kube loads the kubeconfig that kubectl's flags select.
-	Kube    func() clientcmd.ClientConfig
-	Timeout time.Duration
+	Kube func() clientcmd.ClientConfig
+	// ThroughClient says that a client chose this node, so that Kube works only within this process: see Plugin.Grants.
+	ThroughClient bool
+	Timeout       time.Duration
 	// Flags are the command's, kubectl's among them, for asking which were given.
 	Flags *pflag.FlagSet
 	// Output is the value of -o.

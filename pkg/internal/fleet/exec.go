@@ -34,7 +34,7 @@ func (c *carrier) perform(ctx, steady context.Context, task Task, writes bool) (
 			return c.dial(ctx, worker, start)
 		},
 		step:    func(step string) { c.Progress(c.node.Name, step) },
-		call:    func(ctx context.Context, request call) answer { return c.answer(ctx, request, writes) },
+		call:    func(ctx context.Context, request call) answer { return c.answer(ctx, request, c.node.Name, writes) },
 		opening: max(c.Timeout, time.Minute), silence: 10 * beatInterval, patience: c.Timeout,
 	}
 	if writes {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,9 +29,22 @@ type Grant struct {
 	// Group is empty for the core group.
 	Group     string
 	Resources []string
-	// Write allows more than reading, in a run that writes.
-	Write bool
+	Access    Access
 }
+
+// Access is what a Grant allows beside reading. Secrets are always read without their values.
+type Access int
+
+// The kinds of access.
+const (
+	ReadOnly Access = iota
+	// Write allows changes in a run that writes.
+	Write
+	// WriteOwn is Write for the one object that has the node's name.
+	WriteOwn
+	// Ask allows creating and deleting in any run, for objects that are only questions.
+	Ask
+)
 
 // call is a request to the API server, and answer its response.
 type call struct {
@@ -57,9 +71,13 @@ type tunnel struct {
 func (t tunnel) ClientConfig() (*rest.Config, error) {
 	return &rest.Config{Host: t.server, Transport: t}, nil
 }
-func (tunnel) RawConfig() (clientcmdapi.Config, error) { return *clientcmdapi.NewConfig(), nil }
-func (tunnel) Namespace() (string, bool, error)        { return metav1.NamespaceDefault, false, nil }
-func (tunnel) ConfigAccess() clientcmd.ConfigAccess    { return &clientcmd.ClientConfigLoadingRules{} }
+
+func (tunnel) RawConfig() (clientcmdapi.Config, error) {
+	return clientcmdapi.Config{CurrentContext: "client"}, nil
+}
+
+func (tunnel) Namespace() (string, bool, error)     { return metav1.NamespaceDefault, false, nil }
+func (tunnel) ConfigAccess() clientcmd.ConfigAccess { return &clientcmd.ClientConfigLoadingRules{} }
 
 func (t tunnel) RoundTrip(r *http.Request) (*http.Response, error) {
 	c := call{Method: r.Method, URI: r.URL.RequestURI(), Accept: r.Header.Get("Accept"), ContentType: r.Header.Get("Content-Type")}
@@ -92,15 +110,18 @@ func (f *Fleet) Server() string {
 }
 
 // answer makes a node's request, if the grants cover it.
-func (f *Fleet) answer(ctx context.Context, c call, writes bool) answer {
-	uri, err := url.ParseRequestURI(c.URI)
-	if err != nil || !granted(f.Grants, c.Method, uri, writes) {
+func (f *Fleet) answer(ctx context.Context, c call, node string, writes bool) answer {
+	request, ok := parseRequest(c)
+	if !ok || !slices.ContainsFunc(f.Grants, func(g Grant) bool { return g.allows(request, node, writes) }) {
 		status := apierrors.NewForbidden(schema.GroupResource{}, "", fmt.Errorf("a node's run may not %s %s through the client", c.Method, c.URI)).Status()
 		status.APIVersion, status.Kind = "v1", "Status"
 		body, _ := json.Marshal(status)
 		return answer{Status: http.StatusForbidden, ContentType: "application/json", Body: body}
 	}
-	a, err := f.forward(ctx, c, uri)
+	a, err := f.forward(ctx, c, request.uri)
+	if err == nil && request.group == "" && request.resource == "secrets" && a.Status == http.StatusOK {
+		a.Body, err = withoutValues(a.Body)
+	}
 	if err != nil {
 		return answer{Error: err.Error()}
 	}
@@ -137,30 +158,62 @@ func (f *Fleet) forward(ctx context.Context, c call, uri *url.URL) (answer, erro
 	return answer{Status: response.StatusCode, ContentType: response.Header.Get("Content-Type"), Body: body}, err
 }
 
-// granted reads a path as the API server does. It allows no subresource: those hold exec and proxy.
-func granted(grants []Grant, method string, uri *url.URL, writes bool) bool {
-	if uri.Path != path.Clean(uri.Path) || uri.RawPath != "" {
-		return false
+// withoutValues leaves of a Secret only which keys are set.
+func withoutValues(body []byte) ([]byte, error) {
+	var secret corev1.Secret
+	if err := json.Unmarshal(body, &secret); err != nil {
+		return nil, errors.New("a Secret can only be read as JSON")
 	}
-	var group string
+	secret.ObjectMeta = metav1.ObjectMeta{Name: secret.Name, Namespace: secret.Namespace} // kubectl's annotation repeats the values
+	for key, value := range secret.Data {
+		if len(value) > 0 {
+			secret.Data[key] = []byte("hidden")
+		}
+	}
+	return json.Marshal(secret)
+}
+
+// apiRequest is a call as the API server would read it. Without a resource, it is for discovery.
+type apiRequest struct {
+	uri                           *url.URL
+	method, group, resource, name string
+}
+
+// parseRequest takes no subresource: those hold exec and proxy.
+func parseRequest(c call) (r apiRequest, ok bool) {
+	uri, err := url.ParseRequestURI(c.URI)
+	if err != nil || uri.Path != path.Clean(uri.Path) || uri.RawPath != "" {
+		return r, false
+	}
+	r.uri, r.method = uri, c.Method
 	parts := strings.Split(strings.TrimPrefix(uri.Path, "/"), "/")
 	switch {
 	case len(parts) >= 2 && parts[0] == "api":
 		parts = parts[2:]
 	case len(parts) >= 3 && parts[0] == "apis":
-		group, parts = parts[1], parts[3:]
+		r.group, parts = parts[1], parts[3:]
 	default:
-		return false
+		return r, false
 	}
 	if len(parts) >= 3 && parts[0] == "namespaces" {
 		parts = parts[2:]
 	}
-	reads := method == http.MethodGet
-	return len(parts) <= 2 && slices.ContainsFunc(grants, func(g Grant) bool {
-		if len(parts) == 0 {
-			return g.Group == group && reads // discovery
-		}
-		wholesale := method == http.MethodDelete && len(parts) == 1
-		return g.Group == group && slices.Contains(g.Resources, parts[0]) && (reads || g.Write && writes && !wholesale)
-	})
+	ok = len(parts) <= 2
+	parts = append(parts, "", "")
+	r.resource, r.name = parts[0], parts[1]
+	return r, ok
+}
+
+func (g Grant) allows(r apiRequest, node string, writes bool) bool {
+	switch {
+	case g.Group != r.group, r.resource != "" && !slices.Contains(g.Resources, r.resource):
+		return false
+	case r.method == http.MethodGet:
+		return true
+	case r.resource == "", r.method == http.MethodDelete && r.name == "":
+		return false
+	case g.Access == Ask:
+		return r.method == http.MethodPost || r.method == http.MethodDelete
+	}
+	return writes && (g.Access == Write || g.Access == WriteOwn && r.name == node)
 }

@@ -1,0 +1,228 @@
+package fleet
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/streaming/pkg/httpstream"
+	"k8s.io/streaming/pkg/httpstream/spdy"
+
+	"github.com/nodeprep/nodeprep/test/lab"
+)
+
+// simulation is a real API server on loopback, with one stand-in for the kubelets and workers of all its nodes.
+type simulation struct {
+	t                         testing.TB
+	server, kubeconfig, audit string
+	client                    *http.Client
+	kubeletPort, nodes        int
+}
+
+func newSimulation(t testing.TB) *simulation {
+	dir := t.TempDir()
+	etcd, peer, port := "http://"+freeAddress(t), "http://"+freeAddress(t), strings.TrimPrefix(freeAddress(t), "127.0.0.1:")
+	s := &simulation{
+		t: t, server: "https://127.0.0.1:" + port, audit: filepath.Join(dir, "audit"),
+		client: &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}},
+	}
+	s.kubeconfig = writeFile(t, "kubeconfig", "---\n"+`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}],
+  clusters: [{name: c, cluster: {server: "`+s.server+`", insecure-skip-tls-verify: true}}], users: [{name: c, user: {token: caller}}]}`)
+	key := filepath.Join(dir, "key")
+	lab.Run(t, exec.Command("openssl", "genrsa", "-out", key, "2048")).Want(0)
+	startDaemon(t, filepath.Join(lab.Cached(t, "bookworm-1"), "usr", "bin", "etcd"), "--data-dir", filepath.Join(dir, "etcd"),
+		"--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", peer)
+	startDaemon(t, filepath.Join(filepath.Dir(kubectlPath(t)), "kube-apiserver"), "--etcd-servers", etcd, "--cert-dir", dir,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--secure-port", port,
+		"--allow-privileged", "--disable-admission-plugins=ServiceAccount", "--authorization-mode=RBAC", "--kubelet-preferred-address-types=InternalIP",
+		"--service-account-issuer=lab", "--service-account-key-file", key, "--service-account-signing-key-file", key,
+		"--token-auth-file", writeFile(t, "tokens", "caller,caller,1,system:masters\nnodes,nodes,2,system:masters\n"),
+		"--audit-log-path", s.audit, "--audit-policy-file", writeFile(t, "policy", `apiVersion: audit.k8s.io/v1
+kind: Policy
+rules: [{level: Metadata, users: [caller], omitStages: [ResponseStarted, ResponseComplete]}]`))
+	lab.Eventually(t, 2*time.Minute, func() error {
+		return errors.Join(s.send(http.MethodGet, "/readyz", ""), s.send(http.MethodGet, "/api/v1/namespaces/default", ""))
+	})
+	kubelet := httptest.NewTLSServer(http.HandlerFunc(s.serveExec))
+	t.Cleanup(kubelet.Close)
+	s.kubeletPort = kubelet.Listener.Addr().(*net.TCPAddr).Port
+	go s.startPods()
+	return s
+}
+
+func freeAddress(t testing.TB) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func startDaemon(t testing.TB, program string, args ...string) {
+	var log bytes.Buffer
+	cmd := exec.Command(program, args...)
+	cmd.Stderr = &log
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if _, _ = cmd.Process.Kill(), cmd.Wait(); t.Failed() {
+			t.Logf("%s ended with:\n%s", program, log.Bytes()[max(log.Len()-1000, 0):])
+		}
+	})
+}
+
+func (s *simulation) open(method, path, body string) (io.ReadCloser, error) {
+	request, err := http.NewRequest(method, s.server+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer nodes")
+	if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	response, err := s.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		defer response.Body.Close()
+		text, _ := io.ReadAll(response.Body)
+		return nil, fmt.Errorf("%s %s: %s", method, path, text)
+	}
+	return response.Body, nil
+}
+
+func (s *simulation) send(method, path, body string) error {
+	answer, err := s.open(method, path, body)
+	if err != nil {
+		return err
+	}
+	return answer.Close()
+}
+
+func (s *simulation) growTo(nodes int) {
+	for ; s.nodes < nodes; s.nodes++ {
+		if err := s.send(http.MethodPost, "/api/v1/nodes", fmt.Sprintf(`{"metadata":{"name":"n%04d"},"status":{
+			"addresses":[{"type":"InternalIP","address":"127.0.0.1"}],"daemonEndpoints":{"kubeletEndpoint":{"Port":%d}},
+			"nodeInfo":{"architecture":"amd64"},"conditions":[{"type":"Ready","status":"True"}]}}`, s.nodes, s.kubeletPort)); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+}
+
+// requests counts the plugin's, in the API server's audit log.
+func (s *simulation) requests() float64 {
+	log, err := os.ReadFile(s.audit)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return float64(bytes.Count(log, []byte("\n")))
+}
+
+// startPods marks each new pod as running, for as long as the API server lives.
+func (s *simulation) startPods() {
+	const pods = "/api/v1/namespaces/default/pods"
+	stream, err := s.open(http.MethodGet, pods+"?watch=true", "")
+	if err != nil {
+		s.t.Error(err)
+		return
+	}
+	defer stream.Close()
+	for events := json.NewDecoder(stream); ; {
+		var event struct {
+			Type   string
+			Object corev1.Pod
+		}
+		if events.Decode(&event) != nil {
+			return
+		}
+		if event.Type == "ADDED" {
+			go s.send(http.MethodPatch, pods+"/"+event.Object.Name+"/status", `{"status":{"phase":"Running"}}`) //nolint:errcheck // the run then fails
+		}
+	}
+}
+
+// serveExec is a kubelet's exec endpoint.
+func (s *simulation) serveExec(w http.ResponseWriter, r *http.Request) {
+	if _, err := httpstream.Handshake(r, w, []string{"v4.channel.k8s.io"}); err != nil {
+		return
+	}
+	opened := make(chan httpstream.Stream, 4)
+	conn := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
+		go func() { <-replied; opened <- stream }()
+		return nil
+	})
+	if conn == nil {
+		return
+	}
+	defer conn.Close()
+	streams := map[string]httpstream.Stream{}
+	for range cap(opened) {
+		stream := <-opened
+		streams[stream.Headers().Get(corev1.StreamType)] = stream
+	}
+	var upload int64
+	_, _ = fmt.Sscanf(r.URL.Query()["command"][2], "head -c %d", &upload)
+	_, _ = io.CopyN(io.Discard, streams[corev1.StreamTypeStdin], upload)
+	s.work(bufio.NewReader(streams[corev1.StreamTypeStdin]), streams[corev1.StreamTypeStdout])
+	for _, stream := range streams {
+		_ = stream.Close()
+	}
+}
+
+// work answers as a node that has one file to change, and then sends heartbeats until its pod is gone.
+func (s *simulation) work(in *bufio.Reader, out io.Writer) {
+	fmt.Fprintln(out, `{"hello":1}`)
+	var m struct {
+		Order struct {
+			Task struct {
+				Node string
+				Args []string
+			}
+		}
+	}
+	line, _ := in.ReadBytes('\n')
+	if json.Unmarshal(line, &m) != nil {
+		return
+	}
+	code, outcome := 1, "planned"
+	if task := m.Order.Task; task.Args[0] == "apply" {
+		code, outcome = 0, "applied"
+		go s.beat(task.Node)
+	}
+	fmt.Fprintf(out, `{"reply":{"code":%d,"changed":true,"report":{"changed":true,"outcome":%q,"changes":[{"target":"/etc/docker/daemon.json","action":"update","diff":%q}]}}}`+"\n",
+		code, outcome, strings.Repeat("+ a line of a diff of a realistic length\n", 50))
+	_, _ = in.ReadBytes('\n')
+}
+
+func (s *simulation) beat(node string) {
+	for {
+		time.Sleep(time.Second)
+		pods, err := s.open(http.MethodGet, "/api/v1/namespaces/default/pods?fieldSelector=spec.nodeName="+node, "")
+		if err != nil {
+			return
+		}
+		var list corev1.PodList
+		if _, _ = json.NewDecoder(pods).Decode(&list), pods.Close(); len(list.Items) == 0 {
+			return
+		}
+		_ = s.send(http.MethodPatch, "/api/v1/nodes/"+node+"/status",
+			`{"status":{"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":"`+time.Now().UTC().Format(time.RFC3339)+`"}]}}`)
+	}
+}
