@@ -18,7 +18,10 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/kubernetes/scheme"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 )
 
@@ -68,7 +71,9 @@ func New(config *rest.Config, options Options) (*Fleet, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // the nodes in flight are bounded instead
 	config.WarningHandler = rest.NoWarnings{}
-	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	statuses := runtime.NewScheme() // all that the client itself decodes
+	metav1.AddToGroupVersion(statuses, schema.GroupVersion{Version: "v1"})
+	config.NegotiatedSerializer = serializer.NewCodecFactory(statuses).WithoutConversion()
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
