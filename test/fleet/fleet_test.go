@@ -1,14 +1,11 @@
 package fleet
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nodeprep/nodeprep/test/lab"
 )
@@ -72,6 +69,7 @@ func TestCluster(t *testing.T) {
 		{"drain", drain},
 		{"killed worker", killedWorker},
 		{"inventory", fromAnInventory},
+		{"etcdproxy", etcdproxy},
 	} {
 		if !t.Run(part.name, func(t *testing.T) {
 			c := c.in(t)
@@ -184,7 +182,7 @@ func ctrlC(t *testing.T, c *cluster) {
 func notReadyAgain(t *testing.T, c *cluster) {
 	h := c.host("k2")
 	h.Sh("touch /run/hold-after")
-	run := c.start("apply --nodes k2,k1 --no-proxy offline.test --timeout 20s")
+	run := c.start("apply --nodes k2,k1 --no-proxy offline.test --timeout 15s")
 	c.await(`get node k2 -o jsonpath={.status.conditions[?(@.type=="Ready")].status}`, "False")
 	h.Sh("rm /run/hold-after")
 	r := run.want(3, "k2:rolled-back k1:not-tried")
@@ -218,15 +216,13 @@ func drain(t *testing.T, c *cluster) {
 	const pod, cordoned = "get pods -l app=guarded -o name", "get nodes -o jsonpath={.items[?(@.spec.unschedulable)].metadata.name}"
 	before := c.kubectl(pod)
 
+	c.kubectl(`patch node k3 --field-manager nodeprep-drain -p {"spec":{"unschedulable":true}}`) // as a killed run leaves it
 	c.want("apply --nodes k3 --drain --registry-mirror http://127.0.0.1:9", 0, "k3:applied")
-	wantEqual(t, "after a change that restarts nothing", c.kubectl(pod), before)
+	wantEqual(t, "after a change that restarts nothing", c.kubectl(pod)+c.kubectl(cordoned), before)
 
 	const command = "apply --nodes k3,k2 --drain --no-proxy drained.test"
-	run := c.start(command)
-	c.await(cordoned, "k3")
-	lab.Eventually(t, time.Minute, c.evictionsRefused)
-	run.signal(os.Interrupt)
-	run.want(2, "k3:not-tried k2:not-tried")
+	r := c.want(command+" --timeout 5s", 2, "k3:refused k2:not-tried")
+	wantIn(t, r.Nodes[0].Error, "default/guarded-", "PodDisruptionBudget")
 	wantEqual(t, "under its budget", c.kubectl(pod), before)
 	wantEqual(t, "cordoned after a drain that was given up", c.kubectl(cordoned), "")
 
@@ -238,13 +234,6 @@ func drain(t *testing.T, c *cluster) {
 		t.Fatal("the pod was not evicted")
 	}
 	c.kubectl("uncordon k2")
-}
-
-func (c *cluster) evictionsRefused() error {
-	if !regexp.MustCompile(`apiserver_request_total\{code="429".*subresource="eviction"`).MatchString(c.kubectl("get --raw /metrics")) {
-		return errors.New("the API server has refused no eviction")
-	}
-	return nil
 }
 
 func killedWorker(t *testing.T, c *cluster) {
@@ -264,4 +253,14 @@ func fromAnInventory(t *testing.T, c *cluster) {
 	r := c.want("diff --nodes k2,k3"+inventory, 1, "k2:planned k3:planned")
 	wantIn(t, fmt.Sprint(r.Nodes[0].Changes), "two.test")
 	wantIn(t, fmt.Sprint(r.Nodes[1].Changes), "three.test")
+}
+
+// etcdproxy installs the very binary that the pod carried, which has to outlive that pod.
+func etcdproxy(t *testing.T, c *cluster) {
+	const words = "apply --nodes k1 --endpoints http://127.0.0.1:12379 --listen 127.0.0.1:2479 -o json" // the cluster's own etcd
+	wantRollout(t, lab.Run(t, c.plugin("etcdproxy", words+operator)), 0, "k1:applied")
+	h := c.host("k1")
+	h.Sh("systemctl restart etcd-proxy")
+	h.Await("curl -sf http://127.0.0.1:2479/health")
+	h.Sh("cmp /proc/$(systemctl show --value -p MainPID etcd-proxy)/exe /usr/local/sbin/kubectl-etcdproxy")
 }

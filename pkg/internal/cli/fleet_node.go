@@ -17,7 +17,6 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/fleet"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
-	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/internal/secret"
 )
 
@@ -69,11 +68,8 @@ func (t *nodeTask) keep(r report, result Result, code int) {
 	if result.plan != nil {
 		t.reply.Disruptive, t.reply.Summary = isDisruptive(result.plan), cmp.Or(r.Error, summary(r, result))
 	}
-	if t.reply.Summary == "" && result.Attention {
-		t.reply.Summary = "Needs attention."
-		if i := slices.IndexFunc(r.Findings, func(f lint.Finding) bool { return f.Severity != lint.Info }); i >= 0 {
-			t.reply.Summary = r.Findings[i].Message
-		}
+	if status, ok := result.Fields.(statusFields); ok {
+		t.reply.Summary = statusSummary(status, result.Attention)
 	}
 	if result.Text != nil {
 		var text strings.Builder
@@ -86,6 +82,23 @@ func (t *nodeTask) keep(r report, result Result, code int) {
 		t.reply.Report, _ = joinJSON(r)
 		t.reply.Code = max(code, exitAttention)
 	}
+}
+
+func statusSummary(status statusFields, attention bool) string {
+	parts := []string{"Unhealthy"}
+	if status.Healthy {
+		parts[0] = "Healthy"
+	}
+	if len(status.Drift) > 0 {
+		parts = append(parts, "drift")
+	}
+	if n := len(status.PendingRestarts); n > 0 {
+		parts = append(parts, count(n, "restart")+" pending")
+	}
+	if attention && status.Healthy && len(parts) == 1 {
+		parts = append(parts, "with warnings")
+	}
+	return fmt.Sprintf("%s; revision %d.", strings.Join(parts, ", "), status.Revision)
 }
 
 // isDisruptive reports whether a plan stops containers, or what they depend on.

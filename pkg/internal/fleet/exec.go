@@ -110,7 +110,8 @@ func (c *carrier) executor(command ...string) (remotecommand.Executor, error) {
 func (c *carrier) explain(err error, stderr string) error {
 	exit, exited := errors.AsType[utilexec.CodeExitError](err)
 	switch {
-	case strings.Contains(stderr, "not found") || err != nil && strings.Contains(err.Error(), "executable file not found"):
+	case strings.Contains(stderr, ": not found") || strings.Contains(stderr, ": command not found") ||
+		err != nil && strings.Contains(err.Error(), "executable file not found"):
 		return finalError{fmt.Errorf("%s\n%s", strings.TrimSpace(stderr+" "+fmt.Sprint(err)), c.imageAdvice())}
 	case exited && stderr != "":
 		return finalError{fmt.Errorf("the plugin did not start on the node (exit code %d): %s", exit.Code, stderr)}

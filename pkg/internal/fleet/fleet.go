@@ -28,8 +28,12 @@ import (
 // DefaultImage has all that a pod needs: sh, sleep, head, gzip, chmod, mv and chroot.
 const DefaultImage = "busybox:1.37"
 
-// requestTimeout bounds an API request that must be made even after Ctrl-C.
-const requestTimeout = 10 * time.Second
+const (
+	// requestTimeout bounds an API request that must be made even after Ctrl-C.
+	requestTimeout = 10 * time.Second
+	// kubeletPace is the least wait for a pod or a heartbeat: a sound kubelet may take longer than a short Timeout.
+	kubeletPace = 30 * time.Second
+)
 
 // Options say how a run reaches and treats its nodes.
 type Options struct {

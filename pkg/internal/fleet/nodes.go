@@ -149,28 +149,31 @@ type heartbeat struct{ lease, status time.Time }
 // awaitReady waits until the node is Ready by a heartbeat that came after this call.
 func (f *Fleet) awaitReady(ctx context.Context, name string) error {
 	f.Progress(name, "wait for a new heartbeat that says Ready")
-	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, max(f.Timeout, kubeletPace))
 	defer cancel()
 	var first *heartbeat
-	last := errors.New("the API server did not answer")
+	why := errors.New("the API server did not answer")
 	for {
 		beat, ready, err := f.heartbeat(ctx, name)
+		if err == nil && first == nil {
+			first = &beat
+		}
 		switch {
 		case err != nil && ctx.Err() == nil:
-			last = err
+			why = err
 		case err != nil:
-		case first == nil:
-			first = &beat
-			fallthrough
-		case ready.Status != corev1.ConditionTrue || beat.lease.Equal(first.lease) && beat.status.Equal(first.status):
-			if last = errors.New("its kubelet sent no heartbeat"); ready.Status != corev1.ConditionTrue {
-				last = errors.New(cmp.Or(ready.Message, "it is NotReady"))
+		case ready.Status != corev1.ConditionTrue:
+			if why = errors.New(cmp.Or(ready.Message, "it is NotReady")); time.Since(start) > f.Timeout {
+				cancel()
 			}
+		case beat.lease.Equal(first.lease) && beat.status.Equal(first.status):
+			why = errors.New("its kubelet sent no heartbeat")
 		default:
 			return nil
 		}
 		if pause(ctx, 500*time.Millisecond) != nil {
-			return fmt.Errorf("the node was not Ready again within --timeout: %w", last)
+			return fmt.Errorf("the node was not Ready again within --timeout: %w", why)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (f *Fleet) podFor(node string) *corev1.Pod {
 
 // ensure returns once the node has a running pod.
 func (c *carrier) ensure(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, max(c.Timeout, kubeletPace))
 	defer cancel()
 	pods := c.pods(c.Namespace)
 	if c.pod != "" {
