@@ -33,6 +33,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Formats: []format.Format{consumer.Flags{}, format.DockerEnv{}},
 		Checks:  []change.Check{consumer.Serving{}},
 
-		Commands: []cli.Command[spec.Settings]{serve.Command(), endpointsCommand()},
+		Commands:  []cli.Command[spec.Settings]{serve.Command(), endpointsCommand()},
+		Inventory: fromInventory(),
 	}, args, cli.Streams{In: stdin, Out: stdout, Err: stderr})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,15 +24,39 @@ type Inventory[S any] struct {
 type Import[S any] struct {
 	*inventory.Reader
 	Inventory *inventory.Inventory
-	// Host is nil if the run needs no node, and is on none of the inventory's hosts.
+	// Host may be nil only for a plugin's own command, and for a noun with a scope of its own.
 	Host *inventory.Scope
 	// Verb and Noun are the run's.
 	Verb, Noun string
+	// Offline says that the run is on an image or a copy.
+	Offline bool
 	// Settings start empty. Given holds what -f and the flags state, which will go on top.
 	Settings, Given *S
 
 	in   *invocation[S]
 	file *S
+}
+
+// InCluster reports whether the host is one of the cluster's. If not, it says
+// so and, where that is required, refuses the run. `check` is never refused, as it has other things to look at.
+func (im *Import[S]) InCluster(required bool) bool {
+	if im.Host == nil {
+		if required {
+			im.Fail(im.in.noHost(im.in.machine()))
+		}
+		return false
+	}
+	if im.Host.In(inventory.Cluster) {
+		return true
+	}
+	message := fmt.Sprintf("%s is not in the group %s, so kubectl %s has nothing to do there", im.Host.Name, inventory.Cluster, im.in.Name)
+	fix := fmt.Sprintf("if it is a node, add it to %s or %s", inventory.Workers, inventory.ControlPlane)
+	if required && im.Verb != "check" {
+		im.Fail(fmt.Errorf("%s: %s; %s", im.Host.Place(), message, fix))
+	} else {
+		im.Note(im.Host.Place(), inventory.Outside, message, fix)
+	}
+	return false
 }
 
 // Options are those of one part of the settings, for an Import to set. They

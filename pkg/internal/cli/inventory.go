@@ -118,8 +118,8 @@ func (in *invocation[S]) loadInventory(ctx context.Context) error {
 // localHost returns the host that a local run is about; nil if it needs none and knows none.
 func (in *invocation[S]) localHost(reader *inventory.Reader) (*inventory.Host, error) {
 	inv := in.inventory.loaded
-	needsNode := !in.verb.options || in.verb.own == nil && (in.noun == nil || in.noun.Archive == nil)
-	writesHere := needsNode && in.verb.name == "apply" && in.writes() && in.isThisMachine()
+	shared := in.noun != nil && in.noun.Archive != nil
+	writesHere := !shared && in.verb.name == "apply" && in.writes() && in.isThisMachine()
 	machine := in.machine()
 	hosts := inv.Identify(machine)
 
@@ -133,14 +133,14 @@ func (in *invocation[S]) localHost(reader *inventory.Reader) (*inventory.Host, e
 		if writesHere && !slices.Contains(hosts, chosen) {
 			return nil, fmt.Errorf("--host %s is not this machine, %s, by name or by address: run this there, or reach it through the cluster with --nodes %[1]s", chosen.Name, machine.Name)
 		}
+	case shared: // which must come out the same wherever it runs
+		return nil, nil
 	case len(hosts) == 1:
 		chosen = hosts[0]
-	case !needsNode:
+	case in.verb.own != nil && in.verb.options:
 		return nil, nil
-	case machine.Name == "":
-		return nil, fmt.Errorf("%s has no /etc/hostname to say which host it is; name one with --host", in.root)
 	default:
-		return nil, fmt.Errorf("this machine, %s, %s; name one with --host", machine.Name, in.mismatch(hosts))
+		return nil, in.noHost(machine)
 	}
 	// Two clusters often have the same host names.
 	if ip := new(inventory.Reader).Of(chosen).Var("ip"); writesHere && ip.Text() != "" && !strings.HasPrefix(ip.Text(), "127.") && !machine.Has(ip.Text()) {
@@ -148,6 +148,13 @@ func (in *invocation[S]) localHost(reader *inventory.Reader) (*inventory.Host, e
 			"make sure that this is the right cluster's inventory")
 	}
 	return chosen, nil
+}
+
+func (in *invocation[S]) noHost(machine inventory.Machine) error {
+	if machine.Name == "" {
+		return fmt.Errorf("%s has no /etc/hostname to say which host it is; name one with --host", in.root)
+	}
+	return fmt.Errorf("this machine, %s, %s; name one with --host", machine.Name, in.mismatch(in.inventory.loaded.Identify(machine)))
 }
 
 func (in *invocation[S]) mismatch(hosts []*inventory.Host) string {
@@ -196,7 +203,7 @@ func (in *invocation[S]) machine() inventory.Machine {
 
 // importHost returns the settings file that a host's variables and the user's file make together.
 func (in *invocation[S]) importHost(reader *inventory.Reader, h *inventory.Host, file []byte) ([]byte, error) {
-	im := &Import[S]{Reader: reader, Inventory: in.inventory.loaded, Verb: in.verb.name, Settings: new(S), in: in}
+	im := &Import[S]{Reader: reader, Inventory: in.inventory.loaded, Verb: in.verb.name, Offline: in.root != "", Settings: new(S), in: in}
 	if in.noun != nil {
 		im.Noun = in.noun.Name
 	}

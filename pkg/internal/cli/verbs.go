@@ -38,7 +38,7 @@ func (a *app[S]) verbs() []verb[S] {
 		name: "version", short: "Print this plugin's version",
 		examples: []string{"version"}, own: &Command[S]{}, run: (*invocation[S]).showVersion,
 	}}
-	if a.Lint != nil {
+	if a.Lint != nil || a.Inventory.Missing != nil {
 		verbs = append(verbs, a.checkVerb())
 	}
 	return verbs

@@ -1,0 +1,117 @@
+package etcdproxy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/internal/inventory"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var proxyMissing = lint.Rule{Name: "etcd-proxy-missing", Severity: lint.Error}
+
+func fromInventory() cli.Inventory[spec.Settings] {
+	return cli.Inventory[spec.Settings]{Import: importInventory, Missing: reportMissingProxy, Rules: []lint.Rule{proxyMissing}}
+}
+
+// importer maps Kubespray's variables onto the settings; docs/inventory.md has the table.
+type importer struct {
+	*cli.Import[spec.Settings]
+	cli.Options[spec.Settings]
+}
+
+func importInventory(im *cli.Import[spec.Settings]) {
+	i, printsOnly := importer{im, im.Main()}, im.Verb == "endpoints"
+	etcd := im.Inventory.Group(inventory.Etcd)
+	listsMembers := len(im.Given.Endpoints)+len(im.Given.Members) == 0
+	if listsMembers && len(etcd) == 0 {
+		im.Fail(fmt.Errorf("%s has no host in the group %s; list the members there, or give --endpoints", im.Inventory.Path, inventory.Etcd))
+		return
+	}
+	if !im.InCluster(!printsOnly) && !printsOnly {
+		return
+	}
+	if listsMembers {
+		i.name(i.members(etcd), printsOnly)
+	}
+	if im.Host != nil {
+		i.Set("multiaccess", im.Host.Var("etcd_multiaccess"))
+		i.certificates(*im.Host)
+	} else if hosts := append(im.Inventory.Group(inventory.ControlPlane), etcd...); len(hosts) > 0 {
+		i.Set("multiaccess", im.Reader.Of(hosts[0]).Var("etcd_multiaccess")) // it concerns the API servers
+	}
+}
+
+func (i importer) members(etcd []*inventory.Host) []endpoints.Member {
+	var members []endpoints.Member
+	for _, h := range etcd {
+		host := i.Reader.Of(h)
+		address, name := host.Address(), host.Var("etcd_member_name")
+		member, err := endpoints.Host{Name: h.Name, KnownAs: address.Text(), EtcdName: name.Text()}.Member(false)
+		if address.Fail(err); err != nil {
+			continue
+		}
+		if member.Name != "" {
+			name.Fail(endpoints.ValidateName(member.Name))
+		}
+		for _, other := range members {
+			if other.Address == member.Address {
+				address.Fail(fmt.Errorf("%s and %s are both at %s; give each member an ip or access_ip of its own", other.Host, h.Name, member.Address))
+			} else if other.Name == member.Name && member.Name != "" {
+				name.Fail(fmt.Errorf("%s and %s are both called %s; give each member a name of its own", other.Host, h.Name, member.Name))
+			}
+		}
+		members = append(members, member)
+		i.Settings.Members = append(i.Settings.Members, spec.Member{Host: h.Name, Name: spec.Name(member.Name), Address: member.Address})
+	}
+	return members
+}
+
+// name states the host's name in etcd, as only the inventory can number the proxies.
+// A member that runs is left to tell its real one.
+func (i importer) name(members []endpoints.Member, printsOnly bool) {
+	if i.Host == nil || !i.Takes("name") || i.Err() != nil || i.Host.In(inventory.Etcd) && !i.Offline && !printsOnly {
+		return
+	}
+	node := endpoints.Node{Members: members, Names: []string{i.Host.Name}}
+	for _, h := range slices.DeleteFunc(i.Inventory.Group(inventory.Cluster), func(h *inventory.Host) bool { return h.In(inventory.Etcd) }) {
+		node.Proxies = append(node.Proxies, h.Name)
+	}
+	facts, err := endpoints.Compute(node)
+	if err != nil {
+		i.Fail(fmt.Errorf("%s: %w", i.Inventory.Path, err))
+	}
+	i.Settings.Name = spec.Name(facts.Name)
+}
+
+// certificates names the files that Kubespray leaves on a node, whose names differ from host to host.
+func (i importer) certificates(host inventory.Scope) {
+	if i.Given.CACert != "" || i.Given.Cert != "" || i.Given.Key != "" {
+		return
+	}
+	dir := host.Var("etcd_cert_dir")
+	if !dir.Stated() {
+		if (i.Verb == "apply" || i.Verb == "diff") && len(i.Settings.Members) > 0 {
+			i.Note(inventory.Place{File: i.Inventory.Path}, inventory.Unused.As(lint.Info), "no certificate is given, so the members are taken to speak plain HTTP",
+				"for an etcd that Kubespray installed, set etcd_cert_dir: /etc/ssl/etcd/ssl; else give --cacert, --cert and --key")
+		}
+		return
+	}
+	for _, file := range [][2]string{{"cacert", "ca.pem"}, {"cert", "node-" + host.Name + ".pem"}, {"key", "node-" + host.Name + "-key.pem"}} {
+		if folder := dir.Text(); folder != "" && i.Takes(file[0]) {
+			i.Put(file[0], path.Join(folder, file[1]), dir)
+		}
+	}
+}
+
+func reportMissingProxy(node *lint.Node, wanted *spec.Settings) {
+	if len(wanted.Members) > 0 && node.Unit(spec.Service) == nil && spec.Installed(node.FS).Mode != spec.OwnMember {
+		node.Report(proxyMissing, unit.Pos{File: "/etc/systemd/system/" + spec.Service},
+			"this host is in the group "+inventory.Cluster+" and has no etcd proxy, so nothing answers its clients at localhost", "kubectl etcdproxy apply -i INVENTORY")
+	}
+}
