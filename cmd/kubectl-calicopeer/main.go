@@ -1,0 +1,12 @@
+// Command kubectl-calicopeer peers a node or a cluster with its routers.
+package main
+
+import (
+	"os"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer"
+)
+
+func main() {
+	os.Exit(calicopeer.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

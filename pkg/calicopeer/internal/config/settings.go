@@ -1,0 +1,125 @@
+// Package config defines calicopeer's settings, and the flags that change them.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+)
+
+// maxPeers bounds each list of peers.
+const maxPeers = 10_000
+
+// Settings is a document of kind CalicoPeer. `apply` reads all but Cluster,
+// and `apply cluster` only Cluster and Access.
+type Settings struct {
+	Peers          []Peer       `yaml:"peers,omitempty"`
+	NodeAS         model.AS     `yaml:"nodeAS,omitempty"`
+	RouteReflector ReflectorID  `yaml:"routeReflector,omitempty"`
+	NodeName       NodeName     `yaml:"nodeName,omitempty"`
+	NodeImage      Image        `yaml:"nodeImage,omitempty"`
+	NodeIP         IP           `yaml:"nodeIP,omitempty"`
+	EndpointToHost model.Action `yaml:"endpointToHost,omitempty"`
+	Access         `yaml:",inline"`
+	Cluster        Cluster `yaml:"cluster,omitempty"`
+
+	flags flagState
+}
+
+// Access is the way to the datastore, where it is not left to detection.
+type Access struct {
+	Calicoctl      Program    `yaml:"calicoctl,omitempty"`
+	CalicoctlImage Image      `yaml:"calicoctlImage,omitempty"`
+	EtcdEndpoints  []Endpoint `yaml:"etcdEndpoints,omitempty"`
+}
+
+// Cluster is what all nodes share.
+type Cluster struct {
+	Peers          []Peer       `yaml:"peers,omitempty"`
+	AS             model.AS     `yaml:"as,omitempty"`
+	Mesh           *bool        `yaml:"mesh,omitempty"`
+	Pools          []Pool       `yaml:"pools,omitempty"`
+	EndpointToHost model.Action `yaml:"endpointToHost,omitempty"`
+}
+
+// Empty reports whether nothing is stated.
+func (c Cluster) Empty() bool {
+	return len(c.Peers)+len(c.Pools) == 0 && c.AS == 0 && c.Mesh == nil && c.EndpointToHost == ""
+}
+
+// Peer is a router. A file may also give it as IP=AS.
+type Peer struct {
+	IP             model.Address `yaml:"ip"`
+	AS             model.AS      `yaml:"as"`
+	NodeSelector   Selector      `yaml:"nodeSelector,omitempty"`
+	PasswordSecret Secret        `yaml:"passwordSecret,omitempty"`
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Peer) UnmarshalText(text []byte) error {
+	ip, as, found := strings.Cut(string(text), "=")
+	if !found {
+		return fmt.Errorf("%q is not a peer: write IP=AS, such as 192.0.2.1=64600", text)
+	}
+	return errors.Join(p.IP.UnmarshalText([]byte(strings.TrimSpace(ip))), p.AS.UnmarshalText([]byte(strings.TrimSpace(as))))
+}
+
+// Pool is an IP pool. What it leaves out stays as it is, or is Calico's default in a new pool.
+type Pool struct {
+	CIDR          Network       `yaml:"cidr"`
+	Encapsulation Encapsulation `yaml:"encapsulation,omitempty"`
+	NATOutgoing   *bool         `yaml:"natOutgoing,omitempty"`
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Pool) UnmarshalText(text []byte) error { return p.CIDR.UnmarshalText(text) }
+
+// Validate checks what no single value can.
+func (s *Settings) Validate() error {
+	faults := []error{s.flags.unused(), validatePeers("peers", s.Peers), validatePeers("cluster.peers", s.Cluster.Peers)}
+	if slices.ContainsFunc(s.Peers, func(p Peer) bool { return p.NodeSelector != "" }) {
+		faults = append(faults, errors.New("peers: a node's own peer takes no nodeSelector; move it to cluster.peers"))
+	}
+	if s.Calicoctl != "" && s.CalicoctlImage != "" {
+		faults = append(faults, errors.New("--calicoctl and --calicoctl-image exclude each other: --unset one"))
+	}
+	if s.NodeIP != "" && s.NodeImage == "" {
+		faults = append(faults, errors.New("--node-ip is the address of the calico-node that --node-image starts: give both, or --unset node-ip"))
+	}
+	var networks []netip.Prefix
+	for i, pool := range s.Cluster.Pools {
+		network := pool.CIDR.Prefix()
+		if !network.IsValid() {
+			return fmt.Errorf("cluster.pools: entry %d needs a cidr", i+1)
+		}
+		if other := slices.IndexFunc(networks, network.Overlaps); other >= 0 {
+			faults = append(faults, fmt.Errorf("the pool %s overlaps %s: choose another network, or --unset pool=%[2]s", network, networks[other]))
+		}
+		if network.Addr().Is6() && strings.HasPrefix(string(pool.Encapsulation), "ipip") {
+			faults = append(faults, fmt.Errorf("the pool %s cannot use IPIP, which carries only IPv4: choose vxlan or none", network))
+		}
+		networks = append(networks, network)
+	}
+	return errors.Join(faults...)
+}
+
+func validatePeers(list string, peers []Peer) error {
+	if len(peers) > maxPeers {
+		return fmt.Errorf("%s: more than %d entries", list, maxPeers)
+	}
+	seen := make(map[model.Address]bool, len(peers))
+	for i, peer := range peers {
+		if peer.IP.IsZero() || peer.AS == 0 {
+			return fmt.Errorf("%s: entry %d needs both ip and as", list, i+1)
+		}
+		if seen[peer.IP.Key()] {
+			return fmt.Errorf("%s: %s is there twice; keep one", list, peer.IP)
+		}
+		seen[peer.IP.Key()] = true
+	}
+	return nil
+}

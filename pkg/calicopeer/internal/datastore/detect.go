@@ -1,0 +1,248 @@
+package datastore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/kube"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+)
+
+// ConfigFile is calicoctl's own configuration, which beats its environment.
+const ConfigFile = "/etc/calico/calicoctl.cfg"
+
+// Options is what the user chose and what the machine has.
+type Options struct {
+	// Calicoctl is the program that the user named; Container is used if there is none, nor one on PATH.
+	Calicoctl string
+	Container *Container
+	// Endpoints are the etcd URLs that the user named.
+	Endpoints []string
+	// NodeEtcd is the node's way to etcd, as calicoctl's variables; it is the last resort.
+	NodeEtcd      map[string]string
+	AllowMismatch bool
+	Timeout       time.Duration // of each call
+	ConfigFile    string
+
+	// Kube is the cluster of the kubeconfig, if there is one.
+	Kube *kube.Client
+	// Kubeconfig and Context lead calicoctl to the same cluster.
+	Kubeconfig, Context string
+	// KubeChosen is true if a flag chose the cluster, and KubeOverridden if one did that calicoctl has no match for.
+	KubeChosen, KubeOverridden bool
+}
+
+// Open picks the back end. Unless the user names a calicoctl or an etcd, it
+// prefers projectcalico.org/v3, then calicoctl, then the internal CRDs.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	store := &Store{Kube: o.Kube, Client: model.Client{Dialect: model.V3}}
+	var kubeErr error
+	if o.Kube != nil {
+		store.Group, kubeErr = o.Kube.CalicoGroup(ctx)
+	}
+	ctl := o.program()
+	named := o.Calicoctl != "" || len(o.Endpoints) > 0 || o.Container != nil && o.Container.Chosen
+	if kubeErr != nil {
+		// Without the cluster we cannot know that Calico's data is not in it.
+		if ctl == nil || o.KubeChosen || len(o.Endpoints) == 0 && EtcdFromEnv() == "" {
+			return nil, kubeErr
+		}
+		store.Kube = nil
+	}
+	switch {
+	case !named && store.Group == kube.PublicGroup:
+		return store.viaAPI(), nil
+	case ctl == nil && len(o.Endpoints) > 0:
+		return nil, errors.New("--etcd-endpoints needs calicoctl, and there is none on PATH: name it with --calicoctl or --calicoctl-image")
+	case !named && store.Group != "" && (ctl == nil || ctl.container != nil || o.KubeOverridden):
+		return store.viaAPI(), nil
+	case ctl == nil && o.Kube != nil:
+		return nil, fmt.Errorf("the cluster at %s serves no Calico API, and there is no calicoctl on PATH for an etcd datastore: install Calico, or pass --calicoctl", o.Kube.Server)
+	case ctl == nil:
+		return nil, errors.New("no way to Calico's datastore: there is no kubeconfig, and no calicoctl on PATH; pass --kubeconfig or --calicoctl")
+	}
+	if err := store.viaCalicoctl(ctx, ctl, o); err != nil {
+		return nil, err
+	}
+	if !named && store.Group != "" && store.Client.Dialect != model.V3 && store.Info.Datastore == Kubernetes {
+		return store.viaAPI(), nil // a calicoctl left over from before the cluster's Calico
+	}
+	if store.Client.Dialect != model.V3 && store.Info.Datastore == Kubernetes {
+		return nil, fmt.Errorf("%s cannot manage peers in the Kubernetes datastore: drop --calicoctl, or name its etcd with --etcd-endpoints", store.Info.Backend)
+	}
+	return store, nil
+}
+
+func (o Options) program() *calicoctl {
+	if o.Calicoctl != "" {
+		return &calicoctl{path: o.Calicoctl, timeout: o.Timeout}
+	}
+	for _, name := range []string{"calicoctl", "kubectl-calico"} {
+		if path, err := exec.LookPath(name); err == nil && (o.Container == nil || !o.Container.Chosen) {
+			return &calicoctl{path: path, timeout: o.Timeout}
+		}
+	}
+	if o.Container != nil {
+		return &calicoctl{path: o.Container.Image, container: o.Container, timeout: o.Timeout}
+	}
+	return nil
+}
+
+func (s *Store) viaAPI() *Store {
+	s.Info = Info{Backend: "the Kubernetes API (" + s.Group + ")", Datastore: Kubernetes, Address: s.Kube.Server}
+	s.Client = model.Client{Dialect: model.V3}
+	s.Internal = s.Group == kube.InternalGroup
+	s.backend = v3{api{s.Kube, s.Group}}
+	return s
+}
+
+func (s *Store) viaCalicoctl(ctx context.Context, ctl *calicoctl, o Options) (err error) {
+	if s.Info, ctl.env, err = o.locate(s.Group != "", ctl.container == nil); err != nil {
+		return err
+	}
+	if s.Client, err = ctl.identify(ctx); err != nil {
+		return err
+	}
+	s.Info.Backend = "calicoctl " + s.Client.Version.String()
+	if s.Info.Datastore == "" {
+		// calicoctl's own defaults.
+		s.Info.Datastore, s.Info.Address = Etcd, "http://127.0.0.1:2379"
+		ctl.env = append(ctl.env, "ETCD_ENDPOINTS="+s.Info.Address)
+	}
+	if s.Info.Datastore == Etcd {
+		s.Group = "" // CRDs beside an etcd datastore are leftovers
+	}
+	s.ctlEnv = slices.Clone(ctl.env)
+	switch s.Client.Dialect {
+	case model.V0:
+		s.backend = ctl0{ctl}
+		ctl.env = append(ctl.env, legacyAuthority(s.Info.Address)...)
+	case model.V1:
+		s.backend = ctl1{ctl, s.Client}
+		ctl.env = append(ctl.env, "DATASTORE_TYPE=etcdv2", "CALICO_DATASTORE_TYPE=etcdv2")
+	default:
+		s.backend = v3{ctl3{ctl}}
+		kind := map[string]string{Etcd: "etcdv3", Kubernetes: Kubernetes}[s.Info.Datastore]
+		ctl.env = append(ctl.env, "DATASTORE_TYPE="+kind, "CALICO_DATASTORE_TYPE="+kind)
+		if o.AllowMismatch && s.Client.Version.AtLeast(3, 20) {
+			ctl.flags = append(ctl.flags, "--allow-version-mismatch")
+		}
+		if o.Context != "" && s.Info.Datastore == Kubernetes {
+			ctl.flags = append(ctl.flags, "--context="+o.Context)
+		}
+	}
+	return nil
+}
+
+// legacyAuthority names the first endpoint as calicoctl did before 0.18, which knows no ETCD_ENDPOINTS.
+func legacyAuthority(endpoints string) []string {
+	first, _, _ := strings.Cut(endpoints, ",")
+	scheme, authority, _ := strings.Cut(first, "://")
+	return []string{"ETCD_SCHEME=" + scheme, "ETCD_AUTHORITY=" + authority}
+}
+
+// EtcdFromEnv returns the endpoints that the environment gives calicoctl.
+func EtcdFromEnv() string {
+	if authority := os.Getenv("ETCD_AUTHORITY"); authority != "" && os.Getenv("ETCD_ENDPOINTS") == "" {
+		return cmp.Or(os.Getenv("ETCD_SCHEME"), "http") + "://" + authority
+	}
+	return cmp.Or(os.Getenv("CALICO_ETCD_ENDPOINTS"), os.Getenv("ETCD_ENDPOINTS"))
+}
+
+// locate says which datastore calicoctl is to use, and gives the variables that make it so.
+func (o Options) locate(inKubernetes, readsConfig bool) (Info, []string, error) {
+	chosen := strings.Join(o.Endpoints, ",")
+	if readsConfig {
+		info, err := readConfig(o.ConfigFile)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return Info{}, nil, err
+		case chosen != "" && chosen != info.Address || o.KubeChosen && inKubernetes && info.Address != o.Kubeconfig:
+			return Info{}, nil, fmt.Errorf("%s sends calicoctl to %s, whatever the flags choose: change that file or drop the flags", o.ConfigFile, info.Address)
+		default:
+			return info, nil, nil
+		}
+	}
+	wantsKubernetes := cmp.Or(os.Getenv("CALICO_DATASTORE_TYPE"), os.Getenv("DATASTORE_TYPE")) == Kubernetes
+	endpoints := chosen
+	if endpoints == "" && !wantsKubernetes && (!inKubernetes || !o.KubeChosen) {
+		endpoints = EtcdFromEnv()
+	}
+	if endpoints == "" && (inKubernetes || wantsKubernetes) {
+		if o.KubeOverridden {
+			return Info{}, nil, errors.New("calicoctl follows only --kubeconfig and --context: drop kubectl's other flags, or --calicoctl")
+		}
+		info := Info{Datastore: Kubernetes, Address: "calicoctl's default server"}
+		if o.Kube != nil {
+			info.Address = o.Kube.Server
+		}
+		return info, []string{"KUBECONFIG=" + o.Kubeconfig, "CALICO_KUBECONFIG=" + o.Kubeconfig}, nil
+	}
+	if endpoints = cmp.Or(endpoints, o.NodeEtcd["ETCD_ENDPOINTS"]); endpoints == "" {
+		return Info{}, nil, nil
+	}
+	for endpoint := range strings.SplitSeq(endpoints, ",") {
+		if err := model.CheckEndpoint(strings.TrimSuffix(strings.TrimSpace(endpoint), "/")); err != nil {
+			return Info{}, nil, err
+		}
+	}
+	env := []string{"ETCD_ENDPOINTS=" + endpoints, "CALICO_ETCD_ENDPOINTS=" + endpoints}
+	for _, name := range TLSVariables() {
+		if file := o.NodeEtcd[name]; file != "" && os.Getenv(name) == "" && strings.HasPrefix(endpoints, "https:") {
+			env = append(env, name+"="+file)
+		}
+	}
+	return Info{Datastore: Etcd, Address: endpoints}, env, nil
+}
+
+// AgentEnv returns the variables that lead calico-node to the same etcd, if that is the datastore.
+func (s *Store) AgentEnv() map[string]string {
+	if s.Info.Datastore != Etcd {
+		return nil
+	}
+	env := map[string]string{"ETCD_ENDPOINTS": s.Info.Address}
+	for _, entry := range append(os.Environ(), s.ctlEnv...) {
+		if name, file, _ := strings.Cut(entry, "="); file != "" && slices.Contains(TLSVariables(), name) && strings.HasPrefix(s.Info.Address, "https:") {
+			env[name] = file
+		}
+	}
+	return env
+}
+
+// TLSVariables name the files for TLS to etcd, in every generation.
+func TLSVariables() []string { return []string{"ETCD_CA_CERT_FILE", "ETCD_CERT_FILE", "ETCD_KEY_FILE"} }
+
+func readConfig(path string) (Info, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Info{}, err
+	}
+	var config struct {
+		Spec struct {
+			Type       string `yaml:"datastoreType"`
+			Endpoints  string `yaml:"etcdEndpoints"`
+			Authority  string `yaml:"etcdAuthority"`
+			Kubeconfig string `yaml:"kubeconfig"`
+			Server     string `yaml:"k8sAPIEndpoint"`
+		} `yaml:"spec"`
+	}
+	if yaml.Unmarshal(data, &config) != nil {
+		return Info{}, fmt.Errorf("%s is not valid YAML: mend or remove it", path) // the parser's message may quote a password
+	}
+	spec := config.Spec
+	if spec.Type == Kubernetes || spec.Type == "" && spec.Endpoints == "" && spec.Authority == "" {
+		return Info{Datastore: Kubernetes, Address: cmp.Or(spec.Server, spec.Kubeconfig, "the server in "+path)}, nil
+	}
+	return Info{Datastore: Etcd, Address: cmp.Or(spec.Endpoints, "http://"+cmp.Or(spec.Authority, "127.0.0.1:2379"))}, nil
+}

@@ -1,0 +1,185 @@
+// Package datastore reads and writes Calico's objects through whichever back
+// end the cluster has: one of three generations of calicoctl, or the Kubernetes API.
+package datastore
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/kube"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+)
+
+// ErrConflict means that someone else changed one of our fields since it was read.
+var ErrConflict = errors.New("someone else changed it meanwhile")
+
+// errStale is a back end's answer to a write that lost a race. The winner may
+// have changed other fields than ours, so it is worth reading again.
+var errStale = errors.New("the object changed since it was read")
+
+const writeAttempts = 8
+
+// backend is one way to the datastore.
+type backend interface {
+	// list reads everything in a number of calls that does not depend on what is there.
+	list(ctx context.Context) (*model.Snapshot, error)
+	// get adds one object to the snapshot, if it exists, and returns it as stored.
+	get(ctx context.Context, ref model.Ref, into *model.Snapshot) (stored []byte, err error)
+	// put makes the change, and leaves the other fields of what get returned as they are.
+	put(ctx context.Context, w write, stored []byte) error
+}
+
+// Info says how the datastore is reached.
+type Info struct {
+	Backend   string `json:"backend"`
+	Datastore string `json:"datastore"`
+	Address   string `json:"address"`
+}
+
+func (i Info) String() string {
+	return fmt.Sprintf("%s, %s datastore at %s", i.Backend, i.Datastore, i.Address)
+}
+
+// The kinds of datastore.
+const (
+	Kubernetes = "kubernetes"
+	Etcd       = "etcd"
+)
+
+// Store is Calico's datastore.
+type Store struct {
+	Info   Info
+	Client model.Client
+	// Internal is true if writes go to the CRDs behind Calico's back.
+	Internal bool
+	// Kube is the cluster, if one is in reach, and Group its Calico API, if it has one.
+	Kube  *kube.Client
+	Group string
+
+	backend backend
+	ctlEnv  []string
+}
+
+// Snapshot reads all peers, pools, nodes and configuration.
+func (s *Store) Snapshot(ctx context.Context) (*model.Snapshot, error) {
+	snapshot, err := s.backend.list(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read Calico's %s datastore at %s: %w", s.Info.Datastore, s.Info.Address, err)
+	}
+	return snapshot, nil
+}
+
+// AddNodeFelix completes a snapshot with one node's Felix settings, which calicoctl 1 cannot list.
+func (s *Store) AddNodeFelix(ctx context.Context, snapshot *model.Snapshot, node string) error {
+	if s.Client.Dialect != model.V1 || s.Client.Require(model.NodeFelix) != nil {
+		return nil
+	}
+	_, err := s.backend.get(ctx, model.Ref{Kind: model.KindFelix, Name: model.NodePrefix + node}, snapshot)
+	return err
+}
+
+// Read returns an object's document, or nil if there is none.
+func (s *Store) Read(ctx context.Context, ref model.Ref) ([]byte, error) {
+	document, _, err := s.read(ctx, ref)
+	return document, err
+}
+
+func (s *Store) read(ctx context.Context, ref model.Ref) (document, stored []byte, err error) {
+	snapshot := model.NewSnapshot()
+	if stored, err = s.backend.get(ctx, ref, snapshot); err != nil {
+		return nil, nil, fmt.Errorf("read %s: %w", ref, err)
+	}
+	return snapshot.Document(ref), stored, nil
+}
+
+// Write changes an object's document from before to after, where nil is no
+// object, and reads it back. It is atomic on v3; the older calicoctls have no
+// conditional write, so there it only compares just before writing.
+func (s *Store) Write(ctx context.Context, ref model.Ref, before, after []byte) error {
+	w, err := newWrite(ref, before, after)
+	if err != nil {
+		return err
+	}
+	written := false
+	for range writeAttempts {
+		current, stored, err := s.read(ctx, ref)
+		switch {
+		case err != nil:
+			return err
+		case bytes.Equal(current, w.after):
+			return nil
+		case written:
+			return fmt.Errorf("write %s: %s reported success, but it reads back as %s", ref, s.Info.Backend, oneLine(current))
+		case !bytes.Equal(current, w.before):
+			return fmt.Errorf("write %s: %w, to %s", ref, ErrConflict, oneLine(current))
+		}
+		if err = s.backend.put(ctx, w, stored); err != nil && !errors.Is(err, errStale) {
+			return fmt.Errorf("write %s: %w", ref, err)
+		}
+		written = err == nil
+	}
+	return fmt.Errorf("write %s: %w", ref, ErrConflict)
+}
+
+func oneLine(document []byte) string {
+	var out bytes.Buffer
+	if json.Compact(&out, document) != nil {
+		return "absent"
+	}
+	return out.String()
+}
+
+// write is a change to one object.
+type write struct {
+	model.Ref
+	before, after []byte
+	// want holds the object as it is to be.
+	want *model.Snapshot
+	// changed has the new value of each field that differs, and nil for one that goes: a merge patch.
+	changed fields
+}
+
+// fields is part of a JSON object whose other members we must not lose.
+type fields = map[string]any
+
+func newWrite(ref model.Ref, before, after []byte) (w write, err error) {
+	w = write{Ref: ref, want: model.NewSnapshot(), changed: fields{}}
+	if w.before, err = model.Canonical(ref, before); err != nil {
+		return w, err
+	}
+	if err = w.want.Set(ref, after); err != nil {
+		return w, err
+	}
+	w.after = w.want.Document(ref)
+	old, next := fieldsOf(w.before), fieldsOf(w.after)
+	for name := range old {
+		if _, kept := next[name]; !kept {
+			w.changed[name] = nil
+		}
+	}
+	for name, value := range next {
+		if !reflect.DeepEqual(old[name], value) {
+			w.changed[name] = value
+		}
+	}
+	return w, nil
+}
+
+func (w write) changes(field string) bool { _, changed := w.changed[field]; return changed }
+
+func fieldsOf(document []byte) fields {
+	object := fields{}
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	decoder.UseNumber()
+	_ = decoder.Decode(&object) // no document has no fields
+	return object
+}
+
+func marshal(value any) []byte {
+	data, _ := json.Marshal(value) // only strings, numbers and maps of them get here
+	return data
+}

@@ -1,0 +1,256 @@
+package datastore
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/kube"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+)
+
+const (
+	managedBy = "app.kubernetes.io/managed-by"
+	// In the internal group, calicoctl and Calico's API server keep labels and annotations inside this annotation.
+	packedMetadata = "projectcalico.org/metadata"
+	// createdMark tells a configuration that we made, and may delete once it says nothing.
+	createdMark = "calicopeer.nodeprep.io/created"
+)
+
+// serverDefaults are the fields that Calico fills into a configuration by itself.
+var serverDefaults = fields{
+	"logSeverityScreen": "Info", "serviceLoadBalancerAggregation": "Enabled",
+	"nftablesMode": "Auto", "bpfLogLevel": "", "floatingIPs": "Disabled",
+	"bpfConnectTimeLoadBalancing": "TCP", "bpfHostNetworkedNATWithoutCTLB": "Enabled",
+}
+
+// resources is a way to v3 objects. Updates and deletes hold only for the
+// resource version given, and fail with errStale otherwise.
+type resources interface {
+	list(ctx context.Context, kind model.Kind) ([]resource, error)
+	// get returns nil for an object that does not exist.
+	get(ctx context.Context, ref model.Ref) (stored []byte, err error)
+	create(ctx context.Context, object Object) error
+	patch(ctx context.Context, ref model.Ref, stored []byte, patch fields) error
+	remove(ctx context.Context, ref model.Ref, stored []byte) error
+}
+
+type metadata struct {
+	Name            string            `json:"name"`
+	ResourceVersion string            `json:"resourceVersion,omitempty"`
+	Labels          map[string]string `json:"labels,omitempty"`
+	Annotations     map[string]string `json:"annotations,omitempty"`
+}
+
+// unpacked returns the labels and annotations from both of their places.
+func (m metadata) unpacked() metadata {
+	if packed, found := m.Annotations[packedMetadata]; found {
+		m.Labels, m.Annotations = maps.Clone(m.Labels), maps.Clone(m.Annotations)
+		_ = json.Unmarshal([]byte(packed), &m) // if it is damaged, the plain ones are all there is
+	}
+	return m
+}
+
+// resource has the fields that we read, of all five kinds.
+type resource struct {
+	Metadata metadata `json:"metadata"`
+	Spec     struct {
+		Node, NodeSelector, PeerIP, PeerSelector string
+		ASNumber                                 model.AS
+		Password                                 *model.Password
+
+		NodeToNodeMeshEnabled                    *bool
+		NodeMeshPassword, NodeMeshMaxRestartTime json.RawMessage
+
+		CIDR, IPIPMode, VXLANMode string
+		NATOutgoing               bool
+
+		DefaultEndpointToHostAction string
+
+		BGP      nodeBGP
+		OrchRefs []orchRef
+	} `json:"spec"`
+}
+
+type nodeBGP struct {
+	ASNumber                                          model.AS
+	IPv4Address, IPv6Address, RouteReflectorClusterID string
+}
+
+type orchRef struct{ NodeName, Orchestrator string }
+
+func (r *resource) addTo(s *model.Snapshot, kind model.Kind) {
+	name, spec := r.Metadata.Name, &r.Spec
+	switch kind {
+	case model.KindPeer:
+		s.Peers[name] = model.Peer{Node: spec.Node, NodeSelector: spec.NodeSelector, PeerIP: spec.PeerIP, AS: spec.ASNumber, Password: spec.Password, PeerSelector: spec.PeerSelector}
+	case model.KindPool:
+		s.Pools[name] = model.Pool{
+			CIDR: spec.CIDR, NATOutgoing: spec.NATOutgoing,
+			IPIPMode: cmp.Or(spec.IPIPMode, model.ModeNever), VXLANMode: cmp.Or(spec.VXLANMode, model.ModeNever),
+			Operator: r.Metadata.unpacked().Labels[managedBy] == "tigera-operator",
+		}
+	case model.KindFelix:
+		s.Felix[name] = model.Felix{Action: spec.DefaultEndpointToHostAction, Override: r.Metadata.unpacked().Annotations[model.FelixOverride], NodeSelector: spec.NodeSelector}
+	case model.KindNode:
+		node := model.Node{AS: spec.BGP.ASNumber, ReflectorID: spec.BGP.RouteReflectorClusterID, IPv4: spec.BGP.IPv4Address, IPv6: spec.BGP.IPv6Address, Labels: r.Metadata.Labels}
+		for _, ref := range spec.OrchRefs {
+			if ref.Orchestrator == "k8s" {
+				node.KubernetesName = ref.NodeName
+			}
+		}
+		s.Nodes[name] = node
+	case model.KindBGP:
+		if name != model.Default {
+			return
+		}
+		s.BGP = model.BGP{AS: spec.ASNumber, Mesh: spec.NodeToNodeMeshEnabled}
+		if spec.NodeMeshPassword != nil {
+			s.BGP.MeshOnly = "nodeMeshPassword"
+		} else if spec.NodeMeshMaxRestartTime != nil {
+			s.BGP.MeshOnly = "nodeMeshMaxRestartTime"
+		}
+	}
+}
+
+func decodeList(data []byte) ([]resource, error) {
+	var list struct{ Items *[]resource }
+	if err := json.Unmarshal(data, &list); err != nil {
+		return nil, fmt.Errorf("unexpected answer %.80q: %w", data, err)
+	}
+	if list.Items == nil {
+		return nil, nil
+	}
+	return *list.Items, nil
+}
+
+// v3 is the back end for today's resources, however they are reached.
+type v3 struct{ resources resources }
+
+func (b v3) list(ctx context.Context) (*model.Snapshot, error) {
+	kinds := model.Kinds()
+	lists := make([][]resource, len(kinds))
+	reads, ctx := errgroup.WithContext(ctx)
+	for i, kind := range kinds {
+		reads.Go(func() (err error) {
+			lists[i], err = b.resources.list(ctx, kind)
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	snapshot := model.NewSnapshot()
+	for i, list := range lists {
+		for j := range list {
+			list[j].addTo(snapshot, kinds[i])
+		}
+	}
+	return snapshot, nil
+}
+
+func (b v3) get(ctx context.Context, ref model.Ref, into *model.Snapshot) ([]byte, error) {
+	stored, err := b.resources.get(ctx, ref)
+	if stored == nil || err != nil {
+		return nil, err
+	}
+	var r resource
+	if err := json.Unmarshal(stored, &r); err != nil {
+		return nil, fmt.Errorf("unexpected answer %.80q: %w", stored, err)
+	}
+	r.addTo(into, ref.Kind)
+	return stored, nil
+}
+
+func (b v3) put(ctx context.Context, w write, stored []byte) error {
+	if w.Kind == model.KindNode {
+		if stored == nil || w.after == nil {
+			return fmt.Errorf("only calico-node registers a node, and only its administrator deletes it")
+		}
+		return b.resources.patch(ctx, w.Ref, stored, fields{"spec": fields{"bgp": w.changed}})
+	}
+	inherited, err := b.inherited(ctx, w.Ref)
+	switch {
+	case err != nil:
+		return err
+	case stored == nil:
+		object := newObject(w)
+		if w.Kind == model.KindBGP || w.Kind == model.KindFelix {
+			object.Metadata = metadata{Name: w.Name, Annotations: map[string]string{createdMark: "true"}}
+		}
+		maps.Copy(object.Spec, inherited)
+		return b.resources.create(ctx, object)
+	case w.after == nil || spent(stored, w.changed, inherited):
+		return b.resources.remove(ctx, w.Ref, stored)
+	}
+	return b.resources.patch(ctx, w.Ref, stored, fields{"spec": w.changed})
+}
+
+// inherited returns the cluster's Felix settings that a new configuration for
+// one node would hide, since Calico fills its own defaults into that.
+func (b v3) inherited(ctx context.Context, ref model.Ref) (fields, error) {
+	if ref.Kind != model.KindFelix || ref.Name == model.Default {
+		return nil, nil
+	}
+	stored, err := b.resources.get(ctx, model.Ref{Kind: model.KindFelix, Name: model.Default})
+	spec, _ := fieldsOf(stored)["spec"].(fields)
+	maps.DeleteFunc(spec, func(name string, value any) bool {
+		standard, filled := serverDefaults[name]
+		return !filled || value == standard
+	})
+	return spec, err
+}
+
+// spent reports whether a configuration is one that we made and, after the change, holds nothing that anyone chose.
+func spent(stored []byte, changed, inherited fields) bool {
+	var object struct {
+		Metadata metadata
+		Spec     fields
+	}
+	if json.Unmarshal(stored, &object) != nil || object.Spec == nil {
+		return false
+	}
+	meta := object.Metadata.unpacked()
+	if meta.Annotations[createdMark] == "" || meta.Annotations[model.FelixOverride] != "" {
+		return false
+	}
+	maps.Copy(object.Spec, changed)
+	for name, value := range object.Spec {
+		text, isText := value.(string)
+		if value != nil && (!isText || text != serverDefaults[name] && text != inherited[name]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Object is a whole resource of calicoctl 1 or later.
+type Object struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   any    `json:"metadata"`
+	Spec       fields `json:"spec"`
+}
+
+func newObject(w write) Object {
+	spec := fieldsOf(w.after)
+	if spec["vxlanMode"] == model.ModeNever {
+		delete(spec, "vxlanMode") // unknown before 3.7, and the default since
+	}
+	return Object{APIVersion: kube.PublicGroup, Kind: string(w.Kind), Metadata: metadata{Name: w.Name}, Spec: spec}
+}
+
+// fillPoolDefaults does for a new pool what calicoctl does and the CRDs do not.
+func fillPoolDefaults(spec fields) {
+	cidr, _ := spec["cidr"].(string)
+	network, _ := netip.ParsePrefix(cidr)
+	spec["blockSize"], spec["nodeSelector"], spec["allowedUses"] = model.BlockSize(network), "all()", []string{"Workload", "Tunnel"}
+	if spec["vxlanMode"] == nil {
+		spec["vxlanMode"] = model.ModeNever
+	}
+}

@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/bgp"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+)
+
+const (
+	// Each CalicoNodeStatus costs the API server writes; upstream advises fewer than ten at once.
+	statusBatch = 9
+	// A status that is never refreshed is believed for this long.
+	statusLife   = time.Minute
+	statusAnswer = 10 * time.Second
+	statusPoll   = 200 * time.Millisecond
+)
+
+type nodeStatus struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ObjectMeta `json:"metadata"`
+	Spec            struct {
+		Node    string   `json:"node"`
+		Classes []string `json:"classes"`
+		Period  *int     `json:"updatePeriodSeconds,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		LastUpdated time.Time
+		BGP         struct{ PeersV4, PeersV6 []peerStatus }
+	} `json:"status,omitzero"`
+}
+
+type peerStatus struct{ PeerIP, Type, State, Since string }
+
+// current reports whether the status can be believed; asked says that this run created it.
+func (s nodeStatus) current(asked bool) bool {
+	answered := !s.Status.LastUpdated.IsZero() || len(s.Status.BGP.PeersV4)+len(s.Status.BGP.PeersV6) > 0
+	refreshed := s.Spec.Period != nil && *s.Spec.Period > 0
+	return answered && slices.Contains(s.Spec.Classes, "BGP") && (asked || refreshed || time.Since(s.Status.LastUpdated) < statusLife)
+}
+
+func (s nodeStatus) sessions() []bgp.Session {
+	sessions := []bgp.Session{}
+	for _, peer := range slices.Concat(s.Status.BGP.PeersV4, s.Status.BGP.PeersV6) {
+		if ip, err := netip.ParseAddr(peer.PeerIP); err == nil {
+			sessions = append(sessions, bgp.Session{Address: model.Address{IP: ip}, AnyPort: true, Mesh: peer.Type == "NodeMesh", State: peer.State})
+		}
+	}
+	return sessions
+}
+
+// Sessions reads what the nodes report in CalicoNodeStatus objects; a node that
+// reports nothing is left out. With ask, it creates the objects that are
+// missing and deletes them again.
+func (c *Client) Sessions(ctx context.Context, group string, nodes []string, ask bool) (bgp.View, error) {
+	path := "/apis/" + group + "/caliconodestatuses"
+	view := bgp.View{}
+	if err := c.collect(ctx, path, nodes, nil, view); err != nil {
+		if hidden(err) {
+			return view, nil // before Calico 3.21 there is no such kind
+		}
+		return nil, err
+	}
+	if !ask {
+		return view, nil
+	}
+	for batch := range slices.Chunk(view.Unknown(nodes), statusBatch) {
+		if err := c.ask(ctx, group, path, batch, view); err != nil && !hidden(err) {
+			return nil, err
+		}
+		if len(view.Unknown(batch)) == len(batch) {
+			break // nothing answers: waiting for each further batch would only take long
+		}
+	}
+	return view, nil
+}
+
+func (c *Client) collect(ctx context.Context, path string, nodes, asked []string, view bgp.View) error {
+	var list struct{ Items []nodeStatus }
+	if err := c.Get(ctx, path, &list); err != nil {
+		return fmt.Errorf("list CalicoNodeStatus objects: %w", err)
+	}
+	for _, status := range list.Items {
+		if status.current(slices.Contains(asked, status.Metadata.Name)) && slices.Contains(nodes, status.Spec.Node) {
+			view[status.Spec.Node] = status.sessions()
+		}
+	}
+	return nil
+}
+
+func (c *Client) ask(ctx context.Context, group, path string, nodes []string, view bgp.View) error {
+	var asked []string
+	for _, node := range nodes {
+		status := nodeStatus{
+			TypeMeta: metav1.TypeMeta{APIVersion: group, Kind: "CalicoNodeStatus"},
+			Metadata: metav1.ObjectMeta{GenerateName: "calicopeer-"},
+		}
+		// One answer is enough, and an object that a killed run leaves behind then costs nothing.
+		status.Spec.Node, status.Spec.Classes, status.Spec.Period = node, []string{"BGP"}, new(int)
+		if err := c.Send(ctx, http.MethodPost, path, status, &status); err != nil {
+			return fmt.Errorf("ask %s for its BGP sessions: %w", node, err)
+		}
+		asked = append(asked, status.Metadata.Name)
+		defer func() {
+			_, _ = c.Do(context.WithoutCancel(ctx), Request{Method: http.MethodDelete, Path: path + "/" + status.Metadata.Name})
+		}()
+	}
+	for deadline := time.Now().Add(statusAnswer); len(view.Unknown(nodes)) > 0 && time.Now().Before(deadline); {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(statusPoll):
+		}
+		if err := c.collect(ctx, path, nodes, asked, view); err != nil {
+			return err
+		}
+	}
+	return nil
+}

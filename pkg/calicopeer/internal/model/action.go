@@ -1,0 +1,41 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Action is what Felix does with a packet from a pod to its own host. It is
+// kept in capitals, the one spelling that every Felix reads.
+type Action string
+
+// The actions; Felix's default is Drop.
+const (
+	Drop   Action = "DROP"
+	Return Action = "RETURN"
+	Accept Action = "ACCEPT"
+)
+
+// ParseAction reads an action in any letter case.
+func ParseAction(text string) (Action, error) {
+	switch a := Action(strings.ToUpper(text)); a {
+	case Drop, Return, Accept:
+		return a, nil
+	}
+	return "", fmt.Errorf("%q is not an endpoint-to-host action: write RETURN, ACCEPT or DROP", text)
+}
+
+// Spell writes the action as the dialect's datastore wants it: calicoctl 3
+// refuses any later change to an object that holds capitals.
+func (d Dialect) Spell(a Action) string {
+	if d != V3 || a == "" {
+		return string(a)
+	}
+	return string(a[:1]) + strings.ToLower(string(a[1:]))
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (a *Action) UnmarshalText(text []byte) (err error) {
+	*a, err = ParseAction(string(text))
+	return err
+}

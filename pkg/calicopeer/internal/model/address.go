@@ -1,0 +1,96 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+const bgpPort = 179
+
+// Address is where a peer listens. Port is zero unless one was given.
+type Address struct {
+	IP   netip.Addr
+	Port uint16
+}
+
+// ParseAddress reads IP, IPv4:port or [IPv6]:port.
+func ParseAddress(text string) (Address, error) {
+	var a Address
+	if ip, err := netip.ParseAddr(text); err == nil {
+		a.IP = ip
+	} else if both, err := netip.ParseAddrPort(text); err == nil && both.Port() != 0 {
+		a = Address{both.Addr(), both.Port()}
+	} else {
+		return a, fmt.Errorf("%q is not a peer address: write an IP address, IPv4:port or [IPv6]:port, not a host name or network", text)
+	}
+	a.IP = a.IP.Unmap()
+	switch {
+	case a.IP.Zone() != "":
+		return Address{}, fmt.Errorf("%q is not a peer address: Calico takes no %%zone", text)
+	case a.IP.IsUnspecified(), a.IP.IsMulticast(), a.IP == netip.AddrFrom4([4]byte{255, 255, 255, 255}):
+		return Address{}, fmt.Errorf("%q is not a peer address: it names no single router", text)
+	}
+	return a, nil
+}
+
+func (a Address) String() string {
+	if a.Port == 0 {
+		return a.IP.String()
+	}
+	return netip.AddrPortFrom(a.IP, a.Port).String()
+}
+
+// Key is equal for two addresses that reach the same listener.
+func (a Address) Key() Address {
+	if a.Port == bgpPort {
+		a.Port = 0
+	}
+	return a
+}
+
+// label spells the address as Kubespray does in a resource's name.
+func (a Address) label() string {
+	label := strings.ReplaceAll(a.IP.String(), ":", "-")
+	if strings.HasSuffix(label, "-") {
+		label += "0" // a name must end in a letter or digit
+	}
+	if a.Port != 0 {
+		label += fmt.Sprintf("-port-%d", a.Port)
+	}
+	return label
+}
+
+// CheckReflectorID refuses a route reflector cluster ID that is not an IPv4 address.
+func CheckReflectorID(text string) error {
+	if ip, err := netip.ParseAddr(text); err != nil || !ip.Is4() {
+		return fmt.Errorf("%q is not a route reflector cluster ID: write an IPv4 address, such as 244.0.0.1", text)
+	}
+	return nil
+}
+
+// IsZero lets an encoder leave out an address that is not set.
+func (a Address) IsZero() bool { return !a.IP.IsValid() }
+
+// MarshalText implements encoding.TextMarshaler.
+func (a Address) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (a *Address) UnmarshalText(text []byte) (err error) {
+	*a, err = ParseAddress(string(text))
+	return err
+}
+
+// CheckEndpoint refuses an etcd URL that some calicoctl would.
+func CheckEndpoint(text string) error {
+	u, err := url.Parse(text)
+	if err != nil || u.User != nil {
+		return errors.New("an etcd endpoint must be http[s]://HOST:PORT, with no user or password")
+	}
+	if u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.Port() == "" || u.Path != "" || u.RawQuery != "" {
+		return fmt.Errorf("%q is not an etcd endpoint: write http[s]://HOST:PORT", text)
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"strings"
+)
+
+// Kind is a v3 resource kind. Older dialects are translated to the same kinds.
+type Kind string
+
+// The kinds that are written.
+const (
+	KindPeer  Kind = "BGPPeer"
+	KindBGP   Kind = "BGPConfiguration"
+	KindPool  Kind = "IPPool"
+	KindNode  Kind = "Node"
+	KindFelix Kind = "FelixConfiguration"
+)
+
+// Kinds lists them.
+func Kinds() []Kind { return []Kind{KindPeer, KindBGP, KindPool, KindNode, KindFelix} }
+
+// Default names the cluster's BGPConfiguration and FelixConfiguration.
+const Default = "default"
+
+// NodePrefix starts the name of a configuration for one node.
+const NodePrefix = "node."
+
+// Ref names one object.
+type Ref struct {
+	Kind Kind
+	Name string
+}
+
+func (r Ref) String() string { return strings.ToLower(string(r.Kind)) + "/" + r.Name }
+
+// ParseRef undoes String.
+func ParseRef(text string) (Ref, error) {
+	kind, name, _ := strings.Cut(text, "/")
+	for _, k := range Kinds() {
+		if strings.EqualFold(kind, string(k)) && name != "" {
+			return Ref{k, name}, nil
+		}
+	}
+	return Ref{}, fmt.Errorf("%q names no Calico object", text)
+}
+
+// An object's document holds the fields that this plugin may set, under their
+// v3 names, and nothing else: it is what a diff shows and a write compares.
+// Fields tagged "-" are only observed.
+
+// Peer is a BGPPeer.
+type Peer struct {
+	Node         string    `json:"node,omitempty"`
+	NodeSelector string    `json:"nodeSelector,omitempty"`
+	PeerIP       string    `json:"peerIP,omitempty"`
+	AS           AS        `json:"asNumber,omitempty"`
+	Password     *Password `json:"password,omitempty"`
+
+	PeerSelector string `json:"-"`
+}
+
+// Password is where calico-node finds a peer's password.
+type Password struct {
+	SecretKeyRef SecretKey `json:"secretKeyRef"`
+}
+
+// Global reports whether every node has the peer.
+func (p Peer) Global() bool { return p.Node == "" && p.NodeSelector == "" }
+
+// Nodes returns the test of whether a node has the peer. With a bad selector, none has.
+func (p Peer) Nodes() func(name string, node Node) bool {
+	if p.NodeSelector == "" {
+		return func(name string, _ Node) bool { return p.Node == "" || p.Node == name }
+	}
+	selector, err := ParseSelector(p.NodeSelector)
+	return func(_ string, node Node) bool { return err == nil && selector(node.Labels) }
+}
+
+// BGP is the cluster's BGPConfiguration.
+type BGP struct {
+	AS   AS    `json:"asNumber,omitempty"`
+	Mesh *bool `json:"nodeToNodeMeshEnabled,omitempty"`
+
+	// MeshOnly names a field that is set and that Calico refuses without the mesh.
+	MeshOnly string `json:"-"`
+}
+
+// MeshOn reports whether all nodes peer with each other.
+func (b BGP) MeshOn() bool { return b.Mesh == nil || *b.Mesh }
+
+// Pool is an IPPool. Its defaults are filled in, since only some back ends store them.
+type Pool struct {
+	CIDR        string `json:"cidr"`
+	IPIPMode    string `json:"ipipMode"`
+	VXLANMode   string `json:"vxlanMode"`
+	NATOutgoing bool   `json:"natOutgoing"`
+
+	// Operator is true if the Tigera operator would write a change back.
+	Operator bool `json:"-"`
+}
+
+// Node is a node's BGP settings.
+type Node struct {
+	AS          AS     `json:"asNumber,omitempty"`
+	ReflectorID string `json:"routeReflectorClusterID,omitempty"`
+
+	IPv4   string            `json:"-"`
+	IPv6   string            `json:"-"`
+	Labels map[string]string `json:"-"`
+	// KubernetesName is the Kubernetes node that this one stands for, if known.
+	KubernetesName string `json:"-"`
+}
+
+// Addresses returns the addresses that the node peers from.
+func (n Node) Addresses() []netip.Addr {
+	var addresses []netip.Addr
+	for _, text := range []string{n.IPv4, n.IPv6} {
+		text, _, _ = strings.Cut(text, "/")
+		if ip, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, ip)
+		}
+	}
+	return addresses
+}
+
+// Felix is a FelixConfiguration.
+type Felix struct {
+	Action string `json:"defaultEndpointToHostAction,omitempty"`
+
+	// Override is the annotation that beats the field.
+	Override     string `json:"-"`
+	NodeSelector string `json:"-"`
+}
+
+// FelixOverride is the name of that annotation.
+const FelixOverride = "config.projectcalico.org/DefaultEndpointToHostAction"
+
+// Snapshot is what the datastore held at one reading, each kind by name.
+type Snapshot struct {
+	Peers map[string]Peer
+	Pools map[string]Pool
+	Nodes map[string]Node
+	Felix map[string]Felix
+	BGP   BGP
+}
+
+// NewSnapshot returns an empty datastore.
+func NewSnapshot() *Snapshot {
+	return &Snapshot{Peers: map[string]Peer{}, Pools: map[string]Pool{}, Nodes: map[string]Node{}, Felix: map[string]Felix{}}
+}
+
+// Clone returns a snapshot that Set can change without changing this one.
+func (s *Snapshot) Clone() *Snapshot {
+	return &Snapshot{maps.Clone(s.Peers), maps.Clone(s.Pools), maps.Clone(s.Nodes), maps.Clone(s.Felix), s.BGP}
+}
+
+// Document returns an object's document, or nil if there is no such object.
+// Configurations are shared with other writers, so one that is not stored reads
+// as empty: undoing our fields then never takes theirs along.
+func (s *Snapshot) Document(ref Ref) []byte {
+	var object any
+	found := true
+	switch ref.Kind {
+	case KindPeer:
+		object, found = s.Peers[ref.Name]
+	case KindPool:
+		object, found = s.Pools[ref.Name]
+	case KindNode:
+		object, found = s.Nodes[ref.Name]
+	case KindFelix:
+		object = s.Felix[ref.Name]
+	case KindBGP:
+		object = s.BGP
+	}
+	if !found {
+		return nil
+	}
+	return encode(object)
+}
+
+// Set replaces an object's document; nil takes the object away.
+func (s *Snapshot) Set(ref Ref, document []byte) (err error) {
+	switch ref.Kind {
+	case KindPeer:
+		err = set(s.Peers, ref.Name, document, Peer{PeerSelector: s.Peers[ref.Name].PeerSelector})
+	case KindPool:
+		err = set(s.Pools, ref.Name, document, Pool{IPIPMode: ModeNever, VXLANMode: ModeNever, Operator: s.Pools[ref.Name].Operator})
+	case KindNode:
+		node := s.Nodes[ref.Name]
+		node.AS, node.ReflectorID = 0, ""
+		err = set(s.Nodes, ref.Name, document, node)
+	case KindFelix:
+		felix := s.Felix[ref.Name]
+		felix.Action = ""
+		err = set(s.Felix, ref.Name, document, felix)
+	case KindBGP:
+		s.BGP = BGP{MeshOnly: s.BGP.MeshOnly}
+		if document != nil {
+			err = json.Unmarshal(document, &s.BGP)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
+	return nil
+}
+
+func set[T any](objects map[string]T, name string, document []byte, object T) error {
+	if document == nil {
+		delete(objects, name)
+		return nil
+	}
+	if err := json.Unmarshal(document, &object); err != nil {
+		return err
+	}
+	objects[name] = object
+	return nil
+}
+
+// Canonical returns a document as Document would write it, so that two compare as bytes.
+func Canonical(ref Ref, document []byte) ([]byte, error) {
+	s := NewSnapshot()
+	if err := s.Set(ref, document); err != nil {
+		return nil, err
+	}
+	return s.Document(ref), nil
+}
+
+func encode(object any) []byte {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false) // selectors hold &&
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(object) // plain structs always encode
+	return []byte(out.String())
+}

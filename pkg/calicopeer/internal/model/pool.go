@@ -1,0 +1,56 @@
+package model
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+// The values of a pool's ipipMode and vxlanMode.
+const (
+	ModeNever       = "Never"
+	ModeAlways      = "Always"
+	ModeCrossSubnet = "CrossSubnet"
+)
+
+// Encapsulation is how a pool's packets cross between nodes.
+type Encapsulation struct{ IPIPMode, VXLANMode string }
+
+// ParseEncapsulation also reads the operator's spelling, such as VXLANCrossSubnet.
+func ParseEncapsulation(text string) (Encapsulation, error) {
+	switch strings.ReplaceAll(strings.ToLower(text), "-", "") {
+	case "none":
+		return Encapsulation{ModeNever, ModeNever}, nil
+	case "ipip":
+		return Encapsulation{ModeAlways, ModeNever}, nil
+	case "ipipcrosssubnet":
+		return Encapsulation{ModeCrossSubnet, ModeNever}, nil
+	case "vxlan":
+		return Encapsulation{ModeNever, ModeAlways}, nil
+	case "vxlancrosssubnet":
+		return Encapsulation{ModeNever, ModeCrossSubnet}, nil
+	}
+	return Encapsulation{}, fmt.Errorf("%q is not an encapsulation: write none, ipip, ipip-cross-subnet, vxlan or vxlan-cross-subnet", text)
+}
+
+// BlockSize is the default prefix length of the blocks that Calico hands to nodes.
+func BlockSize(network netip.Prefix) int {
+	if network.Addr().Is4() {
+		return 26
+	}
+	return 122
+}
+
+// ParsePool reads a pool's network.
+func ParsePool(text string) (netip.Prefix, error) {
+	network, err := netip.ParsePrefix(text)
+	switch {
+	case err != nil || network.Addr().Is4In6():
+		return network, fmt.Errorf("%q is not a network: write a CIDR such as 10.233.64.0/18", text)
+	case network != network.Masked():
+		return network, fmt.Errorf("%s has host bits set: write %s", text, network.Masked())
+	case network.Overlaps(netip.MustParsePrefix("169.254.0.0/16")), network.Overlaps(netip.MustParsePrefix("fe80::/10")):
+		return network, fmt.Errorf("%s overlaps the link-local addresses: choose another network", text)
+	}
+	return network, nil
+}

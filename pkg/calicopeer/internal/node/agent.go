@@ -1,0 +1,224 @@
+// Package node reads what a node's own files say about Calico: how calico-node
+// is started, the CNI configuration, and the name that each of them uses.
+package node
+
+import (
+	"cmp"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// calico-node's variables.
+const (
+	VarAction = "FELIX_DEFAULTENDPOINTTOHOSTACTION"
+	VarAS     = "AS"
+)
+
+// The usual names of calico-node's container and unit.
+const (
+	Service = "calico-node"
+	Unit    = Service + ".service"
+)
+
+const (
+	envFile   = "/etc/calico/calico.env"
+	felixFile = "/etc/calico/felix.cfg"
+)
+
+// Agent is calico-node as the node's own files start it.
+type Agent struct {
+	// Unit is empty if there is only an environment file.
+	Unit, UnitPath string
+	Image          string
+	// Env is what calico-node gets, and where each value is written.
+	Env unit.Environment
+
+	// slots says where a variable can be set, and open where any other can.
+	slots map[string]Slot
+	open  string
+	// mounts maps the container's paths to the node's; it is nil outside a container.
+	mounts map[string]string
+}
+
+// Slot is the place to write one of calico-node's variables.
+type Slot struct {
+	// File is an environment file; if it is empty, it takes an Environment= in the unit.
+	File string
+	// Key is the variable's name there, which a unit may pass on under another.
+	Key string
+	// Docker is true for a file that docker reads, which knows no quotes.
+	Docker bool
+}
+
+// Slot returns the place for a variable. There is none if the unit's command
+// spells its value out, or does not pass it on.
+func (a *Agent) Slot(variable string) (Slot, bool) {
+	if slot, fixed := a.slots[variable]; fixed {
+		return slot, slot.Key != ""
+	}
+	return Slot{a.open, variable, a.Unit != ""}, a.open != ""
+}
+
+// Sees reports whether calico-node sees one of the node's files at the same path.
+func (a *Agent) Sees(name string) bool {
+	source, _ := a.hostPath(name)
+	return source == name
+}
+
+// hostPath returns the node's file that calico-node sees at name.
+func (a *Agent) hostPath(name string) (string, bool) {
+	if a.mounts == nil {
+		return name, true
+	}
+	for dir := name; dir != "/" && dir != "."; dir = path.Dir(dir) {
+		if source, mounted := a.mounts[dir]; mounted {
+			return source + name[len(dir):], true
+		}
+	}
+	return "", false
+}
+
+var nodeImage = regexp.MustCompile(`calico[/-]node([:@]|$)`)
+
+// ImageVersion reads the version in an image's tag.
+func ImageVersion(image string) (model.Version, bool) {
+	name, _, _ := strings.Cut(path.Base(image), "@")
+	_, tag, _ := strings.Cut(name, ":")
+	return model.ParseVersion(tag)
+}
+
+func findAgent(fsys fs.FS, units *unit.Node) *Agent {
+	names := slices.DeleteFunc(units.Names(), func(name string) bool {
+		return name == Unit || !strings.Contains(name, "calico") || !strings.HasSuffix(name, ".service")
+	})
+	for _, name := range append([]string{Unit}, names...) {
+		if u, err := units.Load(name); err == nil && !u.Masked {
+			if agent := agentOf(fsys, u); agent != nil {
+				return agent
+			}
+		}
+	}
+	if env, found := ReadEnvFile(fsys, envFile); found {
+		return &Agent{Env: env, open: envFile}
+	}
+	return nil
+}
+
+// ReadEnvFile reads a file as a unit's EnvironmentFile= would.
+func ReadEnvFile(fsys fs.FS, name string) (unit.Environment, bool) {
+	data, err := fs.ReadFile(fsys, name[1:])
+	env := unit.Environment{}
+	for _, v := range unit.ParseEnvFile(name, data) {
+		env[v.Name] = v
+	}
+	return env, err == nil
+}
+
+func agentOf(fsys fs.FS, u *unit.Unit) *Agent {
+	agent := &Agent{Unit: u.Name, UnitPath: u.Path, slots: map[string]Slot{}}
+	own, _ := u.Environment() // what can be read is the best there is
+	slotFor := func(key string) Slot {
+		if file := own[key].Pos.File; file != "" && file != u.Path && !slices.Contains(u.DropIns, file) {
+			return Slot{File: file, Key: key}
+		}
+		for _, file := range slices.Backward(u.EnvironmentFiles()) {
+			if _, err := fs.Stat(fsys, strings.TrimPrefix(file.Path, "/")); err == nil {
+				return Slot{File: file.Path, Key: key}
+			}
+		}
+		return Slot{Key: key}
+	}
+	if run, found := u.DockerRun(); found && len(run.Args) > 0 {
+		if u.Name != Unit && !nodeImage.MatchString(run.Args[0].Value) {
+			return nil
+		}
+		agent.readDockerRun(u, run, slotFor)
+		return agent
+	}
+	commands, _ := u.Commands("ExecStart")
+	for _, command := range commands {
+		args := command.Expand(own)
+		if len(args) > 1 && path.Base(args[0].Value) == "calicoctl" && args[1].Value == "node" {
+			agent.readCalicoctlNode(command, args, own, slotFor)
+			return agent
+		}
+		if len(args) > 0 && slices.Contains([]string{"calico-node", "calico-felix"}, path.Base(args[0].Value)) {
+			agent.Env = own
+			for _, variable := range []string{"NODENAME", "HOSTNAME", VarAS, VarAction} {
+				agent.slots[variable] = slotFor(variable)
+			}
+			return agent
+		}
+	}
+	return nil
+}
+
+// reference finds the unit's variable whose value follows prefix in a command.
+func reference(command unit.Command, prefix string) string {
+	pattern := regexp.MustCompile(`(?:^|[\s="']|-e)` + prefix + `["']?\$\$?\{?(\w+)\}?["']?(?:\s|$)`)
+	if all := pattern.FindAllStringSubmatch(strings.Join(command.Words, " "), -1); all != nil {
+		return all[len(all)-1][1]
+	}
+	return ""
+}
+
+func (a *Agent) readDockerRun(u *unit.Unit, run unit.DockerCall, slotFor func(string) Slot) {
+	a.Image, a.mounts = run.Args[0].Value, map[string]string{}
+	a.Env, _ = u.ContainerEnvironment(run)
+	for _, option := range run.Options {
+		switch name, _, assigns := strings.Cut(option.Value, "="); {
+		case option.Name == "env-file":
+			a.open = option.Value
+		case option.Name == "volume":
+			if parts := strings.Split(option.Value, ":"); len(parts) > 1 {
+				a.mounts[path.Clean(parts[1])] = path.Clean(parts[0])
+			}
+		case option.Name == "mount":
+			fields := map[string]string{}
+			for field := range strings.SplitSeq(option.Value, ",") {
+				key, value, _ := strings.Cut(field, "=")
+				fields[key] = value
+			}
+			a.mounts[path.Clean(cmp.Or(fields["target"], fields["destination"], fields["dst"]))] = path.Clean(cmp.Or(fields["source"], fields["src"]))
+		case option.Name != "env":
+		case !assigns:
+			a.slots[name] = slotFor(name)
+		default:
+			a.slots[name] = Slot{}
+			if key := reference(run.Command, regexp.QuoteMeta(name)+"="); key != "" {
+				a.slots[name] = slotFor(key)
+			}
+		}
+	}
+}
+
+// readCalicoctlNode reads `calicoctl node [run]`, which starts the container and passes on only its own flags.
+func (a *Agent) readCalicoctlNode(command unit.Command, args []unit.Arg, own unit.Environment, slotFor func(string) Slot) {
+	a.Env, a.mounts = unit.Environment{}, map[string]string{"/var/lib/calico": "/var/lib/calico"}
+	a.slots["HOSTNAME"] = slotFor("HOSTNAME")
+	if v, set := own["HOSTNAME"]; set {
+		a.Env["HOSTNAME"] = v
+	}
+	for i, arg := range args {
+		flag, value, joined := strings.Cut(arg.Value, "=")
+		if !joined && i+1 < len(args) {
+			arg = args[i+1]
+			value = arg.Value
+		}
+		if flag == "--node-image" {
+			a.Image = value
+		}
+		if variable := map[string]string{"--name": "NODENAME", "--as": VarAS, "--ip": "IP"}[flag]; variable != "" {
+			a.Env[variable] = unit.Variable{Name: variable, Value: value, Pos: arg.Pos}
+			if key := reference(command, flag+"[= ]"); key != "" {
+				a.slots[variable] = slotFor(key)
+			}
+		}
+	}
+}

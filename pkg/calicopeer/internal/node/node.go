@@ -1,0 +1,134 @@
+package node
+
+import (
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// NameFile is where calico-node 3.1 and later records its name for the CNI plugin.
+const NameFile = "/var/lib/calico/nodename"
+
+// Source is a value and where it comes from.
+type Source struct {
+	Value string
+	// What names the setting, and Pos its place if that is a file.
+	What string
+	Pos  unit.Pos
+}
+
+func (s Source) String() string {
+	if s.Pos.File == "" {
+		return s.What
+	}
+	return s.What + " in " + s.Pos.String()
+}
+
+// Node is what a node's files say.
+type Node struct {
+	// Agent is nil if no file starts calico-node.
+	Agent *Agent
+	// CNI is nil if no network configuration is Calico's.
+	CNI *CNI
+	// CNIFault is why Calico's configuration could not be read.
+	CNIFault error
+	// Recorded is the name file's content as it is: the CNI plugin does not trim it.
+	Recorded Source
+	Hostname Source
+	// Kubelet is the kubelet's --hostname-override.
+	Kubelet Source
+	// FelixFile is the endpoint-to-host action in Felix's own file.
+	FelixFile Source
+	// Version is calico-node's; it is zero if nothing tells.
+	Version model.Version
+
+	units *unit.Node
+}
+
+// Hints is what is known from outside the files.
+type Hints struct {
+	// Hostname is the kernel's; /etc/hostname stands in for it.
+	Hostname string
+	// Version is assumed if calico-node's image has none.
+	Version model.Version
+}
+
+// Read observes a node's files.
+func Read(fsys fs.FS, hints Hints) (*Node, error) {
+	units, err := unit.Open(fsys)
+	if err != nil {
+		return nil, fmt.Errorf("read the node's units: %w", err)
+	}
+	n := &Node{Agent: findAgent(fsys, units), Kubelet: kubeletName(units), Version: hints.Version, units: units}
+	n.CNI, n.CNIFault = findCNI(fsys)
+	if data, err := fs.ReadFile(fsys, NameFile[1:]); err == nil {
+		n.Recorded = Source{string(data), "the name recorded", unit.Pos{File: NameFile}}
+	}
+	if n.Hostname = (Source{Value: hints.Hostname, What: "the host name"}); hints.Hostname == "" {
+		data, _ := fs.ReadFile(fsys, "etc/hostname")
+		for line := range strings.Lines(string(data)) {
+			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" && line[0] != '#' {
+				n.Hostname.Value, n.Hostname.Pos.File = line, "/etc/hostname"
+				break
+			}
+		}
+	}
+	if n.Agent != nil {
+		if version, tagged := ImageVersion(n.Agent.Image); tagged {
+			n.Version = version
+		} else if n.Version == (model.Version{}) && n.Agent.Unit == "" && n.Variable("HOSTNAME").Value != "" && n.Variable("NODENAME").Value == "" && n.Recorded.What == "" {
+			n.Version = model.Version{Minor: 23} // only the first generation was set up like this
+		}
+		n.FelixFile = felixFileAction(fsys, n.Agent)
+	}
+	return n, nil
+}
+
+// HasUnit reports whether a unit is installed and not masked.
+func (n *Node) HasUnit(name string) bool {
+	u, err := n.units.Load(name)
+	return err == nil && !u.Masked
+}
+
+// Variable returns one of calico-node's variables; its Value is empty if it has none.
+func (n *Node) Variable(name string) Source {
+	if n.Agent == nil {
+		return Source{}
+	}
+	v := n.Agent.Env[name]
+	if name == VarAction && v.Value == "" {
+		for other, candidate := range n.Agent.Env { // Felix reads its variables in any letter case
+			if strings.EqualFold(other, name) && candidate.Value != "" {
+				v = candidate
+			}
+		}
+	}
+	return Source{v.Value, name, v.Pos}
+}
+
+func kubeletName(units *unit.Node) Source {
+	u, err := units.Load("kubelet.service")
+	if err != nil {
+		return Source{}
+	}
+	env, _ := u.Environment()
+	commands, _ := u.Commands("ExecStart")
+	var name Source
+	for _, command := range commands {
+		args := command.Expand(env)
+		for i, arg := range args {
+			flag, value, joined := strings.Cut(arg.Value, "=")
+			if strings.ReplaceAll(flag, "_", "-") != "--hostname-override" {
+				continue
+			}
+			if !joined && i+1 < len(args) {
+				value = args[i+1].Value
+			}
+			name = Source{strings.ToLower(strings.TrimSpace(value)), "the kubelet's --hostname-override", arg.Pos}
+		}
+	}
+	return name
+}

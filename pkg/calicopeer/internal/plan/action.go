@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+)
+
+func nodeFelix(name string) model.Ref {
+	return model.Ref{Kind: model.KindFelix, Name: model.NodePrefix + name}
+}
+
+// EffectiveAction returns the endpoint-to-host action that Felix on the named
+// node uses, and its source. The Value is empty if nobody has set one.
+func (f *Facts) EffectiveAction(n *node.Node, name string, felix map[string]model.Felix) node.Source {
+	record := f.Snapshot.Nodes[name]
+	sources := []node.Source{n.Variable(node.VarAction), n.FelixFile}
+	if set := f.DaemonSet; set.RunsOn(record) {
+		sources = []node.Source{{Value: set.Env[node.VarAction], What: node.VarAction + " in " + set.String()}}
+	}
+	objects := []string{nodeFelix(name).Name}
+	for _, object := range slices.Sorted(maps.Keys(felix)) {
+		if selector := felix[object].NodeSelector; selector != "" && (model.Peer{NodeSelector: selector}).Nodes()(name, record) {
+			objects = append(objects, object)
+		}
+	}
+	for _, object := range append(objects, model.Default) {
+		what := "the FelixConfiguration " + object
+		sources = append(sources,
+			node.Source{Value: felix[object].Override, What: "the annotation " + model.FelixOverride + " of " + what},
+			node.Source{Value: felix[object].Action, What: what})
+	}
+	for _, source := range sources {
+		if source.Value != "" {
+			source.Value = strings.ToUpper(source.Value)
+			return source
+		}
+	}
+	return node.Source{What: "Felix's default"}
+}
+
+// felixWithout returns the Felix configurations as they are in a view.
+func (p *Planner) felixWithout(view change.View) (map[string]model.Felix, error) {
+	s := &model.Snapshot{Felix: maps.Clone(p.Snapshot.Felix)}
+	ref := nodeFelix(p.Name)
+	doc, err := view.Read(ref.String())
+	if err == nil && doc.Exists {
+		err = s.Set(ref, []byte(doc.Data))
+	}
+	return s.Felix, err
+}
+
+// wantAction sets the action where it takes effect. felix is the datastore's configuration without our edits.
+func (p *Planner) wantAction(a *agent, felix map[string]model.Felix) {
+	chosen := p.EffectiveAction(a.base, p.Name, felix)
+	wanted, stated := p.Settings.EndpointToHost, p.Settings.EndpointToHost != ""
+	switch {
+	case !stated && chosen.Value == string(model.Drop):
+		p.warn("endpoint-to-host-drop", chosen, fmt.Sprintf("pods cannot reach their own host: %s is DROP", chosen), "if that is not meant, give --endpoint-to-host RETURN")
+		return
+	case !stated && chosen.Value != "":
+		return
+	case !stated:
+		wanted = model.Return
+	}
+	current, file := a.variable(node.VarAction), a.base.FelixFile
+	if a.daemonSet != nil || a.own {
+		file = node.Source{}
+	}
+	if file.Value != "" && !strings.EqualFold(file.Value, string(wanted)) {
+		p.edits = append(p.edits, change.Set(file.Pos.File, node.FelixINI{}, node.FelixKey, string(wanted)))
+	}
+	if strings.EqualFold(current.Value, string(wanted)) || current.Value == "" && file.Value != "" {
+		return
+	}
+	// An environment file that no known unit reads may be read by nothing.
+	inEnvironment := a.set(node.VarAction, string(wanted))
+	if inEnvironment && (a.own || a.base.Agent.Unit != "" || current.Value != "") {
+		return
+	}
+	ref := nodeFelix(p.Name)
+	lacking := p.Client.Require(model.NodeFelix)
+	switch {
+	case current.Value != "":
+		p.refuse("--endpoint-to-host: the environment beats all other places, and %s", a.cannotSet(node.VarAction, string(wanted)))
+	case lacking == nil:
+		p.wantFelix(ref, wanted)
+	case inEnvironment:
+	case stated:
+		p.refuse("--endpoint-to-host: %w; %s", lacking, a.cannotSet(node.VarAction, string(wanted)))
+	default:
+		p.warn("endpoint-to-host-unset", chosen, fmt.Sprintf("pods may not reach their own host, as Felix's default is DROP, and %v", lacking),
+			a.cannotSet(node.VarAction, string(wanted))+"; `apply cluster --endpoint-to-host RETURN` sets it for all nodes")
+	}
+}
+
+func (p *Planner) wantClusterAction() {
+	wanted := p.Settings.Cluster.EndpointToHost
+	if wanted == "" || !p.require(model.GlobalFelix) {
+		return
+	}
+	if set := p.DaemonSet; set != nil && set.Env[node.VarAction] != "" && !strings.EqualFold(set.Env[node.VarAction], string(wanted)) {
+		p.refuse("--endpoint-to-host: %s sets %s, which beats the datastore; %s", set, node.VarAction, set.HowToChange(node.VarAction, string(wanted)))
+	}
+	p.wantFelix(model.Ref{Kind: model.KindFelix, Name: model.Default}, wanted)
+}
+
+func (p *Planner) wantFelix(ref model.Ref, action model.Action) {
+	if override := p.Snapshot.Felix[ref.Name].Override; override != "" && !strings.EqualFold(override, string(action)) {
+		p.refuse("--endpoint-to-host: the annotation %s of the FelixConfiguration %s says %s and beats the field: take it out first", model.FelixOverride, ref.Name, override)
+	}
+	if err := p.Client.Dialect.CheckName(ref.Name); err != nil {
+		p.refuse("cannot name the FelixConfiguration: %w", err)
+	}
+	p.want(ref, keyAction, model.Felix{Action: p.Client.Dialect.Spell(action)})
+}

@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"encoding/json"
+	"maps"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+)
+
+// The keys under which an object's fields are claimed. Fields that make sense
+// only together share one: taking a peer's node away alone would make it global.
+const (
+	keyPeer          = "node,nodeSelector,peerIP,asNumber"
+	keyPassword      = "password"
+	keyAS            = "asNumber"
+	keyMesh          = "nodeToNodeMeshEnabled"
+	keyReflector     = "routeReflectorClusterID"
+	keyAction        = "defaultEndpointToHostAction"
+	keyCIDR          = "cidr"
+	keyEncapsulation = "ipipMode,vxlanMode"
+	keyNAT           = "natOutgoing"
+)
+
+// Formats lists the formats that plans claim keys in, beside the shared ones.
+func Formats() []format.Format {
+	formats := []format.Format{node.FelixINI{}, format.DockerEnv{}}
+	for _, kind := range model.Kinds() {
+		formats = append(formats, fields{kind})
+	}
+	return formats
+}
+
+// fields is the format of a Calico object's document. A key lists field names,
+// and its value is a JSON object of those that are set.
+type fields struct{ kind model.Kind }
+
+type members map[string]json.RawMessage
+
+func membersOf(doc string) (members, error) {
+	m := members{}
+	if doc == "" {
+		return m, nil
+	}
+	err := json.Unmarshal([]byte(doc), &m)
+	return m, err
+}
+
+func (f fields) Name() string { return "calico-" + strings.ToLower(string(f.kind)) }
+
+func (fields) Get(doc, key string) (string, bool, error) {
+	all, err := membersOf(doc)
+	chosen := members{}
+	for name := range strings.SplitSeq(key, ",") {
+		if value, set := all[name]; set {
+			chosen[name] = value
+		}
+	}
+	if len(chosen) == 0 {
+		return "", false, err
+	}
+	return format.Value(chosen), true, nil
+}
+
+func (f fields) Set(doc, key, value string) (string, error) {
+	all, err := membersOf(doc)
+	if err != nil {
+		return "", err
+	}
+	given, err := membersOf(value)
+	if err != nil {
+		return "", err
+	}
+	for name := range strings.SplitSeq(key, ",") {
+		delete(all, name)
+	}
+	maps.Copy(all, given)
+	canonical, err := model.Canonical(model.Ref{Kind: f.kind}, []byte(format.Value(all)))
+	return string(canonical), err
+}
+
+func (f fields) Delete(doc, key string) (string, error) { return f.Set(doc, key, "") }
+
+// Empty is true of a peer or pool that has lost what makes it one.
+func (f fields) Empty(doc string) bool {
+	var object struct{ PeerIP, CIDR string }
+	return (f.kind == model.KindPeer || f.kind == model.KindPool) && json.Unmarshal([]byte(doc), &object) == nil && object.PeerIP+object.CIDR == ""
+}
+
+// wish is one claim on an object: the fields that key names, with the values that object has.
+type wish struct {
+	ref    model.Ref
+	key    string
+	object any
+}
+
+func (w wish) value() string {
+	value, _, _ := fields{}.Get(format.Value(w.object), w.key) // a model type is always a JSON object
+	return value
+}
+
+func (w wish) edit() change.Edit {
+	return change.Set(w.ref.String(), fields{w.ref.Kind}, w.key, w.value())
+}

@@ -1,0 +1,173 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// Order implements change.Planner. New peers come first and old ones go last,
+// so that the node is never without a way that either state has.
+func (p *Planner) Order(t *change.Transition) error {
+	after := p.Snapshot.Clone()
+	var files, first, shared, last []string
+	for _, target := range t.Targets(change.MainPart) {
+		if strings.HasPrefix(target, "/") {
+			files = append(files, target)
+			continue
+		}
+		if !t.Before.Differs(t.After, target) {
+			continue
+		}
+		ref, err := model.ParseRef(target)
+		if err != nil {
+			return err
+		}
+		var document []byte
+		switch doc, _ := t.After.Read(target); {
+		case !doc.Exists:
+			last = append(last, target)
+		case ref.Kind == model.KindBGP || ref.Kind == model.KindNode:
+			shared, document = append(shared, target), []byte(doc.Data)
+		default:
+			first, document = append(first, target), []byte(doc.Data)
+		}
+		if err := after.Set(ref, document); err != nil {
+			return err
+		}
+	}
+	before, err := node.Read(t.Before.FS(), p.Hints)
+	if err != nil {
+		return err
+	}
+	writes := len(first)+len(shared)+len(last) > 0
+	p.advise(t, before, after, writes)
+
+	t.Stage("update Calico's datastore").Finish(first...).Finish(shared...)
+	var agent agentChange
+	if !p.Cluster {
+		if agent, err = p.orderAgent(t, before, files, after); err != nil {
+			return err
+		}
+	}
+	end := t.Stage("take out what is no longer wanted").Finish(last...)
+	if !writes && !agent.restarts {
+		return nil
+	}
+	scope := slices.Sorted(maps.Keys(p.Snapshot.Nodes))
+	if !p.Cluster {
+		scope = []string{cmp.Or(p.KnownName(before), p.Name, string(p.Stored.NodeName))}
+	}
+	kept, err := p.guard(t, scope, after)
+	if len(kept) > 0 && !agent.stops {
+		end.Verify(p.newKeptCheck(kept, agent.restarts))
+	}
+	return err
+}
+
+func (p *Planner) advise(t *change.Transition, n *node.Node, after *model.Snapshot, writes bool) {
+	for _, finding := range p.hazards(after) {
+		t.Note(finding)
+	}
+	if finding, found := p.NoBGP(n); found && len(p.Settings.Peers)+len(p.Settings.Cluster.Peers) > 0 {
+		t.Note(finding)
+	}
+	if p.Internal && writes {
+		t.Note(lint.Finding{
+			Rule: "internal-api", Severity: lint.Info,
+			Message: "writing to crd.projectcalico.org/v1, which Calico calls internal; validation and defaults are this plugin's own",
+			Fix:     "Calico's API server or calicoctl is used instead once either is installed",
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Snapshot.Pools)) {
+		if _, stays := after.Pools[name]; !stays {
+			t.Note(warning("pool-removed", node.Source{}, "pods with an address in "+p.Snapshot.Pools[name].CIDR+" lose their routes with that pool", "restart those pods, to give them addresses from another"))
+		}
+	}
+}
+
+type agentChange struct{ restarts, stops bool }
+
+// orderAgent writes the node's files, and starts, restarts or stops calico-node
+// if what it reads has changed. It notes in goal an AS that the start will store.
+func (p *Planner) orderAgent(t *change.Transition, before *node.Node, files []string, goal *model.Snapshot) (c agentChange, err error) {
+	after, err := node.Read(t.After.FS(), p.Hints)
+	if err != nil {
+		return c, err
+	}
+	if p.renamed == nil && before.Agent != nil && after.Agent != nil && !p.Allow.RenameNode {
+		from, to := before.AgentName().Value, after.AgentName().Value
+		if _, registered := p.Snapshot.Nodes[from]; registered && from != to {
+			p.renamed = renameError(from, to)
+		}
+	}
+	if p.renamed != nil {
+		t.Block(p.renamed)
+	}
+	name := cmp.Or(unitOf(after), unitOf(before))
+	switch {
+	case p.Service != nil:
+		// The CNI plugin's file goes in with calico-node's, so that the two never disagree for long.
+		stage := p.Service.Order(t, node.Service).Finish(files...)
+		c.stops = unitOf(after) == ""
+		c.restarts = len(stage.Actions) > 0 && p.AgentRunning && !c.stops
+	case name == "":
+		t.Stage("configure calico-node and the CNI plugin").Finish(files...)
+		if after.Agent != nil && startDiffers(before, after) != "" {
+			t.Note(lint.Finding{Rule: "restart-needed", Severity: lint.Info, Message: "no unit was found that starts calico-node: restart it yourself for its environment to take effect"})
+		}
+	default:
+		loaded, err := node.Read(t.Loaded(name).FS(), p.Hints)
+		if err != nil {
+			return c, err
+		}
+		reason := startDiffers(loaded, after)
+		if c.restarts = p.AgentRunning && reason != ""; c.restarts {
+			t.Rewind(name)
+		}
+		stage := t.Stage("configure calico-node and the CNI plugin").Finish(files...)
+		if active := (change.UnitActive{Unit: name}); c.restarts {
+			stage.Do(host.Restart, name, reason).Verify(&stayUp{active}).VerifyUndo(active)
+		}
+	}
+	if record, registered := goal.Nodes[after.AgentName().Value]; registered && c.restarts && after.Variable(node.VarAS).Value != "" {
+		record.AS, _ = model.ParseAS(after.Variable(node.VarAS).Value)
+		goal.Nodes[after.AgentName().Value] = record
+	}
+	c.restarts = c.restarts && !t.Defers(name)
+	return c, nil
+}
+
+func unitOf(n *node.Node) string {
+	if n.Agent == nil {
+		return ""
+	}
+	return n.Agent.Unit
+}
+
+// startDiffers names what calico-node would find changed at a start. Pinning the name that it has anyway is no change.
+func startDiffers(before, after *node.Node) string {
+	if before.Agent == nil || after.Agent == nil {
+		return "its unit changed"
+	}
+	if before.AgentName().Value != after.AgentName().Value {
+		return "the node's name changed"
+	}
+	if before.FelixFile.Value != after.FelixFile.Value {
+		return node.FelixKey + " changed"
+	}
+	both := slices.AppendSeq(slices.Collect(maps.Keys(before.Agent.Env)), maps.Keys(after.Agent.Env))
+	for _, name := range slices.Sorted(slices.Values(both)) {
+		if name != after.NameVariable() && before.Agent.Env[name].Value != after.Agent.Env[name].Value {
+			return name + " changed"
+		}
+	}
+	return ""
+}

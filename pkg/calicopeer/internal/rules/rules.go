@@ -1,0 +1,84 @@
+// Package rules finds the faults in a node's Calico files.
+package rules
+
+import (
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	nameMismatch   = lint.Rule{Name: "calico-name-mismatch", Severity: lint.Error}
+	nameInvalid    = lint.Rule{Name: "calico-name-invalid", Severity: lint.Error}
+	nameChanges    = lint.Rule{Name: "calico-name-changes", Severity: lint.Warning}
+	nameFileAbsent = lint.Rule{Name: "calico-name-file-absent", Severity: lint.Error}
+	actionInvalid  = lint.Rule{Name: "calico-host-action-invalid", Severity: lint.Error}
+	actionDrop     = lint.Rule{Name: "calico-host-action-drop", Severity: lint.Warning}
+	actionShadowed = lint.Rule{Name: "calico-host-action-shadowed", Severity: lint.Warning}
+	actionUnused   = lint.Rule{Name: "calico-host-action-unused", Severity: lint.Warning}
+)
+
+// Checker has Calico's rules.
+var Checker = lint.Checker{
+	Rules: []lint.Rule{nameMismatch, nameInvalid, nameChanges, nameFileAbsent, actionInvalid, actionDrop, actionShadowed, actionUnused},
+	Check: check,
+}
+
+type checker struct {
+	*lint.Node
+	calico *node.Node
+	// unitEnv is the environment of calico-node's unit, of which its container gets only what is passed on.
+	unitEnv unit.Environment
+}
+
+func check(n *lint.Node) {
+	var hints node.Hints
+	if n.Live {
+		name, _ := n.Read("/proc/sys/kernel/hostname")
+		hints.Hostname = strings.TrimSpace(string(name))
+	}
+	calico, err := node.Read(n.FS, hints)
+	if err != nil {
+		n.Unreadable(unit.AdminDir, err)
+		return
+	}
+	c := checker{Node: n, calico: calico}
+	c.checkCNISyntax()
+	if agent := calico.Agent; agent != nil && agent.Unit != "" {
+		u := n.Unit(agent.Unit)
+		if u == nil {
+			return
+		}
+		var complete bool
+		if c.unitEnv, complete = n.Environment(u); !complete {
+			return // what seems unset may be set in the file that could not be read
+		}
+	}
+	c.checkNames()
+	c.checkAction()
+}
+
+// checkCNISyntax reports a Calico configuration that the other rules would pass over.
+func (c checker) checkCNISyntax() {
+	entries, _ := fs.ReadDir(c.FS, node.CNIDir[1:])
+	for _, entry := range entries {
+		name := path.Join(node.CNIDir, entry.Name())
+		if !node.IsCNIConfig(name) {
+			continue
+		}
+		data, _ := c.Read(name)
+		if !strings.Contains(string(data), `"calico"`) {
+			continue
+		}
+		if line, err := node.CNISyntax(string(data)); err != nil {
+			c.Report(lint.FileMalformed, unit.Pos{File: name, Line: line}, "the runtime cannot load this network, so pods get none from Calico: "+err.Error(), "correct the JSON")
+		} else if strings.HasPrefix(string(data), format.BOM) {
+			c.Report(lint.FileMalformed, unit.Pos{File: name, Line: 1}, "the runtime cannot load this network: the file starts with a byte order mark", "save it as UTF-8 without one")
+		}
+	}
+}

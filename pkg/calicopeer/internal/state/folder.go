@@ -1,0 +1,101 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+)
+
+const datastoreName = "datastore"
+
+// Folder keeps the documents in the caller's home, for a Calico whose datastore is etcd.
+type Folder struct{ dir string }
+
+// UserFolder follows the XDG rule for state.
+func UserFolder() (*Folder, error) {
+	base := os.Getenv("XDG_STATE_HOME")
+	if base == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, fmt.Errorf("no place for the cluster's settings: %w; set XDG_STATE_HOME", err)
+		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	return &Folder{filepath.Join(base, "nodeprep", "calicopeer")}, nil
+}
+
+func (f *Folder) String() string { return "the cluster recorded in " + f.dir }
+
+// Load implements change.Archive.
+func (f *Folder) Load(_ context.Context, name string) ([]byte, error) {
+	data, err := os.ReadFile(filepath.Join(f.dir, name))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+// Save implements change.Archive.
+func (f *Folder) Save(_ context.Context, name string, data []byte) error {
+	files, err := host.Open(f.dir)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	return files.Files.Write("/"+name, host.File{Exists: data != nil, Data: host.Text(data), Mode: 0o600})
+}
+
+// Lock implements change.Archive.
+func (f *Folder) Lock(ctx context.Context, _ string, waiting func(string)) (func(), error) {
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(f.dir, "lock"))
+	locked, err := lock.TryLock()
+	if !locked && err == nil {
+		waiting("another run")
+		locked, err = lock.TryLockContext(ctx, lockPoll)
+	}
+	if !locked {
+		return nil, fmt.Errorf("take the lock %s: %w; wait for the other run, or raise --timeout", lock.Path(), err)
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// Check refuses another etcd than the one that the stored settings were applied to, which would be given them all.
+func (f *Folder) Check(ctx context.Context, endpoints string) error {
+	recorded, err := f.Load(ctx, datastoreName)
+	known := strings.Split(string(recorded), ",")
+	if recorded != nil && !slices.ContainsFunc(strings.Split(endpoints, ","), func(e string) bool { return slices.Contains(known, e) }) {
+		return fmt.Errorf("the settings in %s are for the datastore at %s, not %s: give each cluster its own XDG_STATE_HOME or, if it has only moved, delete the file %q there",
+			f.dir, recorded, endpoints, datastoreName)
+	}
+	return err
+}
+
+// Bind records the etcd for Check.
+func (f *Folder) Bind(ctx context.Context, endpoints string) error {
+	return f.Save(ctx, datastoreName, []byte(endpoints))
+}
+
+// Nowhere keeps nothing, for a run that reaches no cluster.
+type Nowhere struct{}
+
+func (Nowhere) String() string { return "no cluster" }
+
+// Load implements change.Archive.
+func (Nowhere) Load(context.Context, string) ([]byte, error) { return nil, nil }
+
+// Save implements change.Archive.
+func (Nowhere) Save(context.Context, string, []byte) error { return nil }
+
+// Lock implements change.Archive.
+func (Nowhere) Lock(context.Context, string, func(string)) (func(), error) { return func() {}, nil }

@@ -1,0 +1,62 @@
+package calicopeer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/plan"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+func (p *plugin) nameCommand() cli.Command[config.Settings] {
+	return cli.Command[config.Settings]{
+		Name: "name", Short: "Show the node's Calico name, and each place that disagrees",
+		Flags: p.addMismatchFlag, Options: config.NameOptions(), Run: p.name,
+	}
+}
+
+func (p *plugin) name(ctx context.Context, r *run) (result cli.Result, err error) {
+	if r.Node.Live() {
+		// The files still tell much, and a name that is wrong may be why the datastore is out of reach.
+		if err := p.connect(ctx, r); err != nil {
+			p.calico = nil
+			result.Findings = []lint.Finding{{Rule: "datastore-unreachable", Severity: lint.Info, Message: "only the node's files were read: " + err.Error()}}
+		}
+	}
+	s, err := p.survey(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	if s.name == "" {
+		return result, errors.New("nothing tells the node's name: give --node-name")
+	}
+	fields := struct {
+		Name    string            `json:"name"`
+		Sources []plan.NameSource `json:"sources"`
+	}{s.name, s.NameSources(s.node, s.name)}
+	rows := [][]string{{"SOURCE", "NAME", "FROM", "AGREES"}}
+	for _, source := range fields.Sources {
+		name, agrees := source.Name, "yes"
+		if strings.TrimSpace(name) != name {
+			name = strconv.Quote(name)
+		}
+		if !source.Agrees {
+			agrees, result.Attention = "NO", true
+		} else if source.Name != s.name {
+			agrees = "not used"
+		}
+		rows = append(rows, []string{source.Source, lint.Printable(name), source.From, agrees})
+	}
+	result.Fields = fields
+	result.Text = func(w io.Writer) {
+		fmt.Fprintf(w, "%s\n\n", s.name)
+		cli.Table(w, rows)
+	}
+	return result, nil
+}

@@ -1,0 +1,190 @@
+package calicopeer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/bgp"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/datastore"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/plan"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/service"
+)
+
+// survey is the machine and the datastore together.
+type survey struct {
+	plan.Facts
+	node *node.Node
+	// name is the node that the run is about, and local the one that this machine is, if Calico knows it.
+	name, local string
+	calico      *calico
+}
+
+func (p *plugin) survey(ctx context.Context, r *run) (s *survey, err error) {
+	s = &survey{Facts: plan.Facts{Offline: true, Client: model.Client{Dialect: model.V3}, Snapshot: model.NewSnapshot()}, calico: p.calico}
+	if r.Node.Live() {
+		s.Hints.Hostname, s.Addresses = r.Node.Name, localAddresses()
+	}
+	if c := p.calico; c != nil {
+		s.Offline, s.Client, s.Snapshot, s.AgentAccess = false, c.Client, c.snapshot, c.agentAccess
+		s.Kubernetes, s.Internal = c.Info.Datastore == datastore.Kubernetes, c.Internal
+		s.DaemonSet, s.ClusterType = c.install.DaemonSet, c.install.ClusterType
+		if version, known := model.ParseVersion(c.install.Version); known && s.Client.Version == (model.Version{}) && version.AtLeast(3, 0) {
+			s.Client.Version = version
+		}
+		if s.Hints.Version = s.Client.Version; s.Client.Version.Major == 2 {
+			s.Hints.Version = model.Version{Major: 3} // calicoctl 2 is the client of Calico 3.0
+		} else if s.Hints.Version == (model.Version{}) {
+			s.Hints.Version = model.Version{Major: 3, Minor: 1}
+		}
+	} else if s.AgentAccess, err = nodeEtcd(r); err != nil {
+		return nil, err
+	}
+	if s.node, err = node.Read(r.Node.Files, s.Hints); err != nil {
+		return nil, err
+	}
+	if s.Offline {
+		s.assumeFromFiles(r.Settings)
+	}
+	s.local = s.KnownName(s.node)
+	s.name = cmp.Or(string(r.Settings.NodeName), s.DefaultName(s.node, s.node))
+	if r.Noun == clusterNoun || p.calico == nil {
+		return s, nil
+	}
+	if s.local == "" || s.node.Agent != nil && s.node.AgentName().Value == s.name {
+		s.local = s.name // a BIRD here can be no other node's
+	}
+	for _, name := range slices.Compact([]string{s.name, cmp.Or(string(r.Stored.NodeName), s.local)}) {
+		if err := p.calico.AddNodeFelix(ctx, s.Snapshot, name); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// assumeFromFiles stands in for the datastore where there is none to ask.
+func (s *survey) assumeFromFiles(settings *config.Settings) {
+	version := s.node.Version
+	if tagged, found := node.ImageVersion(string(settings.NodeImage)); found {
+		version = tagged
+	}
+	if version != (model.Version{}) && !version.AtLeast(3, 0) {
+		s.Client.Dialect = model.Dialect(min(version.Major, 1))
+	}
+	if len(settings.EtcdEndpoints) > 0 {
+		var urls []string
+		for _, endpoint := range settings.EtcdEndpoints {
+			urls = append(urls, string(endpoint))
+		}
+		s.AgentAccess = map[string]string{"ETCD_ENDPOINTS": strings.Join(urls, ",")}
+	}
+}
+
+// localAddresses lists the machine's addresses. Bridges and tunnels that
+// containers bring are left out: their addresses repeat on every node.
+func localAddresses() []netip.Addr {
+	var addresses []netip.Addr
+	interfaces, _ := net.Interfaces()
+	for _, link := range interfaces {
+		if slices.ContainsFunc([]string{"docker", "cali", "tunl", "vxlan", "kube-", "nodelocaldns", "virbr", "br-", "cni", "flannel"},
+			func(prefix string) bool { return strings.HasPrefix(link.Name, prefix) }) {
+			continue
+		}
+		assigned, _ := link.Addrs()
+		for _, address := range assigned {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+				addresses = append(addresses, prefix.Addr())
+			}
+		}
+	}
+	return addresses
+}
+
+// sessions asks BIRD about this machine, and the cluster about the other nodes.
+func (s *survey) sessions(ctx context.Context, nodes []string, ask bool) (bgp.View, error) {
+	view := bgp.View{}
+	if slices.Contains(nodes, s.local) {
+		sessions, err := bgp.FromBIRD(ctx, bgp.SocketDirs())
+		if err == nil {
+			view[s.local] = sessions
+		} else if !errors.Is(err, bgp.ErrNoBIRD) {
+			return nil, err
+		}
+	}
+	if others := view.Unknown(nodes); len(others) > 0 && s.calico.Group != "" {
+		reported, err := s.calico.Kube.Sessions(ctx, s.calico.Group, others, ask)
+		if err != nil {
+			return nil, err
+		}
+		for name, sessions := range reported {
+			view[name] = sessions
+		}
+	}
+	return view, nil
+}
+
+func (p *plugin) observe(ctx context.Context, r *run) (change.Planner, error) {
+	s, err := p.survey(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	dryRun, _ := r.Flags.GetBool("dry-run") // not every verb has it
+	p.planner = &plan.Planner{
+		Facts: s.Facts, Settings: r.Settings, Stored: r.Stored, Cluster: r.Noun == clusterNoun, Allow: plan.Allow(p.allow),
+		Preview: dryRun || r.Verb == "diff" || r.Verb == "status", Sessions: s.sessions, Context: ctx,
+	}
+	if s.Offline {
+		return p.planner, nil
+	}
+	if err := p.checkSecrets(ctx, peersOf(r)); err != nil || p.planner.Cluster {
+		return p.planner, err
+	}
+	if agent := s.node.Agent; agent != nil && agent.Unit != "" {
+		state, err := r.Node.Systemd.State(ctx, agent.Unit)
+		if err != nil {
+			return nil, err
+		}
+		p.planner.AgentRunning = state.Running()
+	}
+	if r.Settings.NodeImage != "" || r.Stored.NodeImage != "" {
+		p.planner.Service, err = service.Observe(ctx, r.Node, node.Service)
+	}
+	return p.planner, err
+}
+
+// peersOf returns the peers of the run's scope.
+func peersOf(r *run) []config.Peer {
+	if r.Noun == clusterNoun {
+		return r.Settings.Cluster.Peers
+	}
+	return r.Settings.Peers
+}
+
+func (p *plugin) checkSecrets(ctx context.Context, peers []config.Peer) error {
+	checked := map[config.Secret]bool{"": true}
+	for _, peer := range peers {
+		if checked[peer.PasswordSecret] {
+			continue
+		}
+		checked[peer.PasswordSecret] = true
+		err := p.calico.Client.Require(model.PeerPassword)
+		if err == nil && p.calico.Kube == nil {
+			err = errors.New("the Secret cannot be read without a kubeconfig: give --kubeconfig")
+		} else if err == nil {
+			err = p.calico.Kube.CheckSecret(ctx, p.calico.install.DaemonSet, peer.PasswordSecret.Key())
+		}
+		if err != nil {
+			return fmt.Errorf("--password-secret: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package calicopeer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/datastore"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/plan"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+)
+
+func (p *plugin) renderCommand() cli.Command[config.Settings] {
+	return cli.Command[config.Settings]{
+		Name: "render", Short: "Print the resources or commands for the node and the cluster, offline",
+		Example: "--node-name node-a --peer 192.0.2.1=64600",
+		Flags: func(flags *pflag.FlagSet) {
+			flags.StringVar(&p.dialect, "dialect", "3", "write for calicoctl of this `GENERATION`: 0, 1 or 3")
+		},
+		Options: config.RenderOptions(), Run: p.render,
+	}
+}
+
+type renderedPeer struct {
+	Name         string   `json:"name"`
+	Node         string   `json:"node,omitempty"`
+	NodeSelector string   `json:"nodeSelector,omitempty"`
+	IP           string   `json:"ip"`
+	AS           model.AS `json:"as"`
+}
+
+func (p *plugin) render(ctx context.Context, r *run) (cli.Result, error) {
+	dialect, known := map[string]model.Dialect{"0": model.V0, "1": model.V1, "2": model.V3, "3": model.V3}[p.dialect]
+	if !known {
+		return cli.Result{}, fmt.Errorf("--dialect %q is not one of 0, 1, 3", p.dialect)
+	}
+	if err := r.Settings.Validate(); err != nil {
+		return cli.Result{}, err
+	}
+	s, err := p.survey(ctx, r)
+	if err != nil {
+		return cli.Result{}, err
+	}
+	refs, objects, err := plan.Objects(r.Settings, model.Client{Dialect: dialect}, s.name)
+	if err != nil {
+		return cli.Result{}, err
+	}
+	fields := struct {
+		Dialect model.Dialect  `json:"dialect"`
+		Peers   []renderedPeer `json:"peers"`
+		datastore.Rendering
+	}{dialect, []renderedPeer{}, datastore.Rendering{Resources: []datastore.Object{}, Commands: []string{}}}
+	for _, ref := range refs {
+		if err := fields.Add(dialect, ref, objects.Document(ref)); err != nil {
+			return cli.Result{}, err
+		}
+		if peer := objects.Peers[ref.Name]; ref.Kind == model.KindPeer {
+			address, _ := model.ParseAddress(peer.PeerIP)
+			fields.Peers = append(fields.Peers, renderedPeer{model.V3.PeerName(peer.Node, address), peer.Node, peer.NodeSelector, peer.PeerIP, peer.AS})
+		}
+	}
+	text, err := renderText(dialect, fields.Rendering)
+	return cli.Result{Fields: fields, Text: func(w io.Writer) { _, _ = io.WriteString(w, text) }}, err
+}
+
+// renderText returns a shell script for dialect 0. For the others it is a file
+// for `apply -f`, in which what no resource can say is a comment.
+func renderText(dialect model.Dialect, rendering datastore.Rendering) (string, error) {
+	var documents []any
+	for _, resource := range rendering.Resources {
+		documents = append(documents, resource)
+	}
+	if dialect == model.V1 && documents != nil {
+		documents = []any{documents} // before 1.4 only the first document is read, but a list always is
+	}
+	var parts []string
+	for _, document := range documents {
+		data, err := json.Marshal(document)
+		if err == nil {
+			data, err = yaml.JSONToYAML(data)
+		}
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, string(data))
+	}
+	text, prefix := strings.Join(parts, "---\n"), ""
+	if dialect != model.V0 && len(rendering.Commands) > 0 {
+		text, prefix = text+"# Then run:\n", "#   "
+	}
+	for _, command := range rendering.Commands {
+		text += prefix + command + "\n"
+	}
+	return text, nil
+}
