@@ -1,18 +1,24 @@
 package unit
 
 import (
-	"regexp"
+	"slices"
 	"strings"
 )
 
 const maxNameLength = 255
 
-var namePattern = regexp.MustCompile(`^[\w:.\\-]+(@[\w:.\\@-]*)?\.(service|socket|target|device|mount|automount|swap|timer|path|slice|scope)$`)
+var kinds = []string{"service", "socket", "target", "device", "mount", "automount", "swap", "timer", "path", "slice", "scope"}
 
 // ValidName reports whether systemd accepts name, suffix included, for a unit
 // or a template.
 func ValidName(name string) bool {
-	return len(name) <= maxNameLength && namePattern.MatchString(name)
+	for i := range len(name) {
+		if !isAlphanumeric(name[i]) && strings.IndexByte(`_:.\-@`, name[i]) < 0 {
+			return false
+		}
+	}
+	parsed := parseName(name)
+	return len(name) <= maxNameLength && parsed.prefix != "" && slices.Contains(kinds, parsed.kind)
 }
 
 // FullName adds ".service" to a name that has no unit suffix, as systemctl does.

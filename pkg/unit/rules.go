@@ -156,7 +156,8 @@ func (r *review) checkDependencies() {
 	}
 
 	for _, d := range r.dependencies("After") {
-		if !wanted[d.name] && slices.Contains(needed, d.name) && (d.name == needed[0] || r.other(d.name) != nil) {
+		viaSocket := wanted[strings.TrimSuffix(d.name, ".service")+".socket"]
+		if !wanted[d.name] && !viaSocket && slices.Contains(needed, d.name) && (d.name == needed[0] || r.other(d.name) != nil) {
 			wanted[d.name] = true
 			r.wants = append(r.wants, d.name)
 			r.report("unit-after-without-wants", d.setting.Pos, true,

@@ -18,6 +18,7 @@ type Node struct {
 	// certificates, /run and packaged units, and none of that is a fault there.
 	Live bool
 
+	memo     *memo
 	findings []Finding
 	reported map[Finding]bool
 	index    *unit.Node
@@ -25,9 +26,11 @@ type Node struct {
 	packages map[string]string
 }
 
-// NewNode returns the node whose root directory is tree.
+// NewNode returns the node whose root directory is tree. It reads each file
+// once, so it does not see later changes, and is not for concurrent use.
 func NewNode(tree fs.FS, live bool) *Node {
-	return &Node{FS: tree, Live: live, reported: map[Finding]bool{}, units: map[string]*unit.Unit{}}
+	m := newMemo(tree)
+	return &Node{FS: m, memo: m, Live: live, reported: map[Finding]bool{}, units: map[string]*unit.Unit{}}
 }
 
 // Report records a finding. The message says what will go wrong.

@@ -1,0 +1,123 @@
+package checks
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	shellSyntax    = lint.Rule{Name: "unit-shell-syntax", Severity: lint.Warning}
+	badExpansion   = lint.Rule{Name: "unit-variable-expansion", Severity: lint.Warning}
+	programMissing = lint.Rule{Name: "unit-program-missing", Severity: lint.Error}
+
+	commandRules = []lint.Rule{shellSyntax, badExpansion, programMissing}
+)
+
+var (
+	programDirs = []string{"/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/bin", "/sbin", "/opt/bin"}
+	// interpreters hand their arguments to a shell, where its syntax is at home.
+	interpreters = []string{"sh", "bash", "dash", "ash", "zsh", "ssh", "su", "runuser", "watch", "flock"}
+
+	shellOperator = regexp.MustCompile("^(\\|\\|?|&&?|#|[\\d&]?>>?(&\\d|/\\S+)?)$|^(\\S*=)?(\\$\\(|`)[a-z/]")
+	// reference matches $NAME and ${NAME}, and $$ so as to skip it.
+	reference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|([A-Za-z_]\w*))`)
+)
+
+func (s *subject) commands() []unit.Command {
+	var all []unit.Command
+	for _, key := range []string{"ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost", "ExecReload", "ExecStop", "ExecStopPost"} {
+		commands, _ := s.Commands(key) // checkSyntax reports the error
+		all = append(all, commands...)
+	}
+	return all
+}
+
+func usesShell(c unit.Command) bool {
+	return slices.ContainsFunc(c.Words, func(word string) bool { return slices.Contains(interpreters, path.Base(word)) })
+}
+
+// isOurs reports whether the unit was written from a unit.Container, whose arguments are all literal.
+func (s *subject) isOurs() bool {
+	return slices.ContainsFunc(s.calls, func(call unit.DockerCall) bool {
+		return slices.ContainsFunc(call.Options, func(o unit.DockerOption) bool { return o.Value == unit.ContainerLabel+"="+s.Name })
+	})
+}
+
+func (s *subject) checkCommands() {
+	for _, c := range s.commands() {
+		s.checkProgram(c)
+		if !usesShell(c) && !s.isOurs() {
+			s.checkOperators(c)
+			s.checkExpansion(c)
+		}
+	}
+}
+
+func (s *subject) checkOperators(c unit.Command) {
+	unquoted := strings.Fields(c.Setting.Value)
+	for _, word := range c.Words[1:] {
+		if operator := shellOperator.FindString(word); operator != "" && slices.Contains(unquoted, word) {
+			fix := "run the command with /bin/sh -c '…', writing $$ for the shell's $"
+			if word == "#" {
+				fix = "put the comment on a line of its own"
+			}
+			s.report(shellSyntax, c.Setting.Pos,
+				fmt.Sprintf("%s= is run without a shell, so %s gets %q as an argument", c.Setting.Key, path.Base(c.Words[0]), word), fix)
+			return
+		}
+	}
+}
+
+func (s *subject) checkExpansion(c unit.Command) {
+	if strings.Contains(c.Prefix, ":") {
+		return
+	}
+	for _, word := range c.Words[1:] {
+		for _, match := range reference.FindAllStringSubmatch(word, -1) {
+			braced, bare := s.env[match[1]], s.env[match[2]]
+			switch {
+			case bare.Name != "" && match[0] != word && s.vital:
+				s.report(badExpansion, c.Setting.Pos,
+					fmt.Sprintf("systemd expands $%s only as a word of its own, so %s gets it unexpanded", bare.Name, path.Base(c.Words[0])),
+					"write ${"+bare.Name+"}")
+			case match[0] == word && holdsFlags(braced.Value) && len(strings.Fields(braced.Value)) > 1:
+				s.report(badExpansion, c.Setting.Pos,
+					fmt.Sprintf("${%s} is not split at spaces, so %s gets all its flags as one argument", braced.Name, path.Base(c.Words[0])),
+					"write $"+braced.Name+", without braces")
+			}
+		}
+	}
+}
+
+func holdsFlags(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "-") }
+
+// checkProgram takes a missing program on a copy for a fault only if it is in another folder.
+func (s *subject) checkProgram(c unit.Command) {
+	program := c.Words[0]
+	if !s.vital || isPackaged(c.Setting.Pos.File) || !strings.HasPrefix(c.Setting.Key, "ExecStart") || strings.Contains(c.Prefix, "-") ||
+		!slices.Contains(programDirs, path.Dir(program)) || isConditional(s.Unit) || isTemplate(s.Name) ||
+		value(s.Unit, "RootDirectory")+value(s.Unit, "RootImage") != "" || host.Exists(s.node.FS, program) {
+		return
+	}
+	message := s.Name + " cannot start: there is no " + program
+	for _, dir := range programDirs {
+		// A copy may lack the link from /bin to /usr/bin.
+		if other := path.Join(dir, path.Base(program)); other != "/usr"+program && host.Exists(s.node.FS, other) {
+			s.report(programMissing, c.Setting.Pos, message, "run "+other)
+			return
+		}
+	}
+	if s.node.Live && s.installsNothing(c) {
+		s.report(programMissing, c.Setting.Pos, message, "install it, or correct the path")
+	}
+}
+
+// installsNothing reports whether c is the first command, so that none before it can fetch its program.
+func (s *subject) installsNothing(c unit.Command) bool { return s.commands()[0].Words[0] == c.Words[0] }

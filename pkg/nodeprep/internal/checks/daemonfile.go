@@ -1,0 +1,207 @@
+package checks
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	duplicateKey = lint.Rule{Name: "docker-duplicate-key", Severity: lint.Warning}
+	fileUnused   = lint.Rule{Name: "docker-file-unused", Severity: lint.Warning}
+	fileMissing  = lint.Rule{Name: "docker-config-missing", Severity: lint.Error}
+
+	daemonFileRules = []lint.Rule{duplicateKey, fileUnused, fileMissing}
+)
+
+// lenientJSON is the first dockerd that takes a byte order mark or an empty
+// file, and the first that does not stop reading after the object.
+const lenientJSON = "23.0"
+
+// member is a value in daemon.json. An entry of a list has no key.
+type member struct {
+	key      string
+	pos      unit.Pos
+	raw      json.RawMessage
+	children []member
+}
+
+func (m member) isObject() bool { return len(m.raw) > 0 && m.raw[0] == '{' }
+
+func (m member) text() string {
+	var text string
+	if json.Unmarshal(m.raw, &text) != nil {
+		return string(m.raw)
+	}
+	return text
+}
+
+func (m member) settings() []setting {
+	if !m.isObject() && m.raw[0] != '[' {
+		return []setting{{m.text(), m.pos}}
+	}
+	var all []setting
+	for _, child := range m.children {
+		if m.isObject() {
+			all = append(all, setting{child.key + "=" + child.text(), child.pos})
+		} else {
+			all = append(all, setting{child.text(), child.pos})
+		}
+	}
+	return all
+}
+
+// readDaemonFile fills in d.members, as far as the installed dockerd would get.
+func (d *dockerd) readDaemonFile() {
+	file := d.config.File
+	data, found := d.node.Read(file)
+	if !found {
+		if flag := d.last("config-file"); flag.text != "" && !host.Exists(d.node.FS, file) && strings.HasPrefix(file, "/etc/") {
+			d.node.Report(fileMissing, flag.pos, "dockerd does not start: its --config-file "+file+" does not exist", "create the file, holding {}, or drop the flag")
+		}
+		return
+	}
+	text, marked := decode(data)
+	if marked {
+		d.reportIfOld(firstLine(file), "the file begins with a byte order mark (BOM)", "save it as UTF-8 without BOM")
+	}
+	if strings.TrimSpace(text) == "" {
+		d.reportIfOld(firstLine(file), "the file is empty", "write {} in it, or delete it")
+		return
+	}
+	at := func(offset int64) unit.Pos { return unit.Pos{File: file, Line: format.LineAt(text, int(offset))} }
+	decoder := json.NewDecoder(strings.NewReader(text))
+	var raw json.RawMessage
+	if err := decoder.Decode(&raw); err != nil {
+		offset := int64(len(strings.TrimRight(text, " \t\r\n")))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			offset = max(syntax.Offset-1, 0)
+		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errors.New("it ends before a closing bracket or quote")
+		}
+		d.node.Report(lint.FileMalformed, at(offset), "dockerd does not start: the file is not valid JSON: "+err.Error(),
+			`JSON has plain "double quotes", a comma between entries but none before } or ], and no comments`)
+		return
+	}
+	end := decoder.InputOffset()
+	if rest := strings.TrimLeft(text[end:], " \t\r\n"); rest != "" {
+		rule, effect := lint.FileMalformed, "dockerd does not start: the JSON goes on after its closing }"
+		if d.before(lenientJSON) {
+			rule, effect = rule.As(lint.Warning), d.name()+" ignores all that follows the closing } of the JSON, and from version 23 it does not start"
+		}
+		d.node.Report(rule, at(int64(len(text)-len(rest))), effect, "put all keys in one object")
+	}
+	start := end - int64(len(raw))
+	root := parseMember(raw, at(start), 0)
+	if !root.isObject() && string(raw) != "null" {
+		d.node.Report(lint.FileMalformed, root.pos, "dockerd does not start: the file is not a JSON object", "put the keys between { and }")
+		return
+	}
+	d.members = root.children
+	d.checkDuplicates(root)
+}
+
+func (d *dockerd) reportIfOld(pos unit.Pos, fault, fix string) {
+	if !d.atLeast(lenientJSON) {
+		d.node.Report(lint.FileMalformed.As(severityIf(d.version != nil)), pos, "dockerd before version 23 does not start: "+fault, fix)
+	}
+}
+
+// decode follows a byte order mark, as dockerd does from version 23.
+func decode(data []byte) (text string, marked bool) {
+	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
+		if strings.HasPrefix(string(data), mark) {
+			units := make([]uint16, len(data)/2-1)
+			_, _ = binary.Decode(data[len(mark):], order, units) // units is sized to fit
+			return string(utf16.Decode(units)), true
+		}
+	}
+	return strings.CutPrefix(string(data), format.BOM)
+}
+
+// parseMember gives the parts of valid JSON their lines, down to the depth that rules look at.
+func parseMember(raw json.RawMessage, pos unit.Pos, depth int) member {
+	const maxDepth = 2
+	m := member{pos: pos, raw: raw}
+	if depth == maxDepth || raw[0] != '{' && raw[0] != '[' {
+		return m
+	}
+	text := string(raw)
+	decoder, counted := json.NewDecoder(strings.NewReader(text)), int64(0)
+	advance := func(offset int64) unit.Pos {
+		pos.Line += strings.Count(text[counted:offset], "\n")
+		counted = offset
+		return pos
+	}
+	for _, _ = decoder.Token(); decoder.More(); {
+		var (
+			key    string
+			keyPos unit.Pos
+			value  json.RawMessage
+		)
+		if m.isObject() {
+			token, _ := decoder.Token()
+			key, _ = token.(string)
+			keyPos = advance(decoder.InputOffset())
+		}
+		if decoder.Decode(&value) != nil {
+			break
+		}
+		child := parseMember(value, advance(decoder.InputOffset()-int64(len(value))), depth+1)
+		if m.isObject() {
+			child.key, child.pos = key, keyPos
+		}
+		m.children = append(m.children, child)
+	}
+	return m
+}
+
+func (d *dockerd) checkDuplicates(m member) {
+	first := map[string]member{}
+	for _, child := range m.children {
+		// The members of two objects are merged, so nothing is lost there.
+		if earlier, seen := first[child.key]; seen && m.isObject() && !child.isObject() && !slices.Equal(earlier.raw, child.raw) {
+			d.node.Report(duplicateKey, child.pos, fmt.Sprintf("%q is given twice, and dockerd silently drops the value on line %d", child.key, earlier.pos.Line),
+				"merge the two into one")
+		}
+		first[child.key] = child
+		d.checkDuplicates(child)
+	}
+}
+
+// checkStrayFiles finds configuration that dockerd never opens.
+func (d *dockerd) checkStrayFiles() {
+	for _, file := range list(d.node, path.Dir(docker.DefaultConfigFile)) {
+		name := path.Base(file)
+		misnamed := slices.Contains([]string{"daemon.conf", "daemon.cfg", "docker.json", "dockerd.json", "daemon.json.txt"}, name) ||
+			strings.HasSuffix(name, "n") && nearest(name, []string{"daemon.json"}) != ""
+		if misnamed && file != d.config.File && (file == docker.DefaultConfigFile || !host.Exists(d.node.FS, d.config.File)) {
+			if data, _ := host.ReadFile(d.node.FS, file); strings.Contains(string(data), `":`) {
+				d.node.Report(fileUnused, firstLine(file), "dockerd never reads this file, but "+d.config.File, "move its settings there")
+			}
+		}
+	}
+	// Docker CE ships the file for SysV init, and many guides still tell people to edit it.
+	const defaults = "/etc/default/docker"
+	if d.unit == nil || slices.ContainsFunc(d.unit.EnvironmentFiles(), func(f unit.EnvironmentFile) bool { return f.Path == defaults }) {
+		return
+	}
+	data, _ := host.ReadFile(d.node.FS, defaults)
+	for _, v := range unit.ParseEnvFile(defaults, data) {
+		if holdsFlags(v.Value) {
+			d.node.Report(fileUnused.As(lint.Info), v.Pos, v.Name+" has no effect: docker.service does not read this file", "give each flag to `kubectl nodeprep apply --docker-opt`")
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+var (
+	logDrivers = []string{"json-file", "local", "journald", "syslog", "none", "awslogs", "fluentd", "gcplogs", "gelf", "splunk", "logentries"}
+	// anyDriverOptions are taken by every driver that is judged; local took none of the second line until late.
+	anyDriverOptions = []string{
+		"mode", "max-buffer-size", "cache-disabled", "cache-max-size", "cache-max-file", "cache-compress",
+		"labels", "labels-regex", "env", "env-regex", "tag",
+	}
+	rotationOptions = []string{"max-size", "max-file", "compress"}
+	logSize         = regexp.MustCompile(`^(?i)[\d.]*[1-9][\d.]* ?[kmgtp]?i?b?$`)
+)
+
+func (d *dockerd) checkLogging() {
+	chosen := d.last("log-driver")
+	driver := cmp.Or(chosen.text, "json-file")
+	if driver == "logentries" {
+		d.checkRelease("", "the log-driver logentries", "25.0", chosen.pos, "choose another")
+	}
+	// Any other name may be a plugin's.
+	if meant := cmp.Or(nearest(driver, logDrivers), map[string]string{"json": "json-file", "file": "json-file"}[driver]); meant != "" && meant != driver {
+		d.node.Report(badLogOption.As(lint.Warning), chosen.pos, "no container starts unless a plugin gives dockerd the log-driver "+driver, "write "+meant)
+	}
+	if !slices.Contains(logDrivers, driver) || driver == "none" {
+		return
+	}
+	options := map[string]string{}
+	for _, v := range d.values("log-opt") {
+		key, text, _ := strings.Cut(v.text, "=")
+		options[key] = text
+	}
+	writesFiles := driver == "json-file" || driver == "local"
+	for _, v := range d.values("log-opt") {
+		key, text, _ := strings.Cut(v.text, "=")
+		rotates := slices.Contains(rotationOptions, key)
+		known := slices.Contains(anyDriverOptions, key) || strings.HasPrefix(key, driver+"-")
+		switch {
+		case rotates && !writesFiles, !rotates && !known && (writesFiles || driver == "journald" || driver == "syslog"):
+			fix := "delete it, or choose a log-driver that has it"
+			if meant := nearest(key, rotationOptions); meant != "" && writesFiles {
+				fix = "write " + meant
+			}
+			d.node.Report(badLogOption, v.pos, fmt.Sprintf("dockerd does not start: the log-driver %s has no option %s", driver, key), fix)
+		case text == options[key]:
+			if want := misfitLogOption(driver, key, options); want != "" {
+				d.node.Report(badLogOption, v.pos, fmt.Sprintf("no container starts with the log option %s=%s", key, text), "give "+want)
+			}
+		}
+	}
+}
+
+func misfitLogOption(driver, key string, options map[string]string) string {
+	files, filesErr := strconv.Atoi(options["max-file"])
+	compress, compressErr := strconv.ParseBool(options["compress"])
+	switch text := options[key]; {
+	case key == "max-size" && !logSize.MatchString(text):
+		return "a size: `kubectl nodeprep apply --log-opt max-size=50m`"
+	case key == "max-file" && (filesErr != nil || files < 1 && driver == "json-file"):
+		return "a number from 1: `kubectl nodeprep apply --log-opt max-file=3`"
+	case key == "compress" && compressErr != nil:
+		return "true or false"
+	case key == "compress" && compress && driver == "json-file" && (files < 2 || options["max-size"] == ""):
+		return "a max-size too, and a max-file of 2 or more"
+	case key == "mode" && !slices.Contains([]string{"", "blocking", "non-blocking"}, text):
+		return "blocking or non-blocking"
+	case key == "max-buffer-size" && options["mode"] != "non-blocking":
+		return "mode=non-blocking too"
+	}
+	return ""
+}

@@ -1,0 +1,232 @@
+package checks
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+var (
+	badValue     = lint.Rule{Name: "docker-invalid-value", Severity: lint.Error}
+	incompatible = lint.Rule{Name: "docker-incompatible-options", Severity: lint.Error}
+	badLogOption = lint.Rule{Name: "docker-log-option", Severity: lint.Error}
+	noSocket     = lint.Rule{Name: "docker-socket-missing", Severity: lint.Error}
+	apiExposed   = lint.Rule{Name: "docker-api-exposed", Severity: lint.Warning}
+
+	valueRules = []lint.Rule{badValue, incompatible, badLogOption, noSocket, apiExposed}
+)
+
+// optionName spells an option as the place that sets it does.
+func (d *dockerd) optionName(flag string) string {
+	if d.config.HasFlag(flag) {
+		return "--" + flag
+	}
+	return strconv.Quote(docker.Lookup(flag).Key)
+}
+
+func (d *dockerd) checkValues() {
+	// Each returns what to give in place of a value that dockerd refuses.
+	for _, check := range []struct {
+		flag   string
+		misfit func(string) string
+	}{
+		{"registry-mirror", d.misfitMirror}, {"insecure-registry", misfitRegistry}, {"host", misfitHost},
+		{"bip", misfitCIDR}, {"fixed-cidr", misfitCIDR}, {"fixed-cidr-v6", misfitCIDR},
+		{"dns", misfitIP}, {"ip", misfitIP}, {"default-gateway", misfitIP},
+		{"log-level", misfitLogLevel}, {"label", misfitPair}, {"exec-opt", misfitCgroupDriver},
+		{"default-runtime", d.misfitRuntime}, {"default-address-pool", misfitPool},
+	} {
+		for _, v := range d.values(check.flag) {
+			if want := check.misfit(v.text); want != "" && v.text != "" && (!d.config.Scripted || !d.config.HasFlag(check.flag)) {
+				d.node.Report(badValue, v.pos, fmt.Sprintf("%s does not start: %s cannot be %s", d.name(), d.optionName(check.flag), v.text), "give "+want)
+			}
+		}
+	}
+	for _, v := range d.values("exec-opt") {
+		if key, _, _ := strings.Cut(v.text, "="); !isCgroupDriver(key) || !strings.Contains(v.text, "=") {
+			d.node.Report(ignoredKey, v.pos, fmt.Sprintf("dockerd has no exec-opt %q, so it keeps its default cgroup driver or, in new versions, does not start", v.text),
+				"write "+docker.CgroupDriverOption+"=systemd: `kubectl nodeprep apply --cgroup-driver systemd`")
+		}
+	}
+	d.checkStorage()
+	d.checkListeners()
+}
+
+func (d *dockerd) misfitMirror(text string) string {
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https":
+		return "a URL that starts with https:// or http://"
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return "a URL with no user, password or query"
+	case strings.Trim(u.Path, "/") != "" && d.before("25.0"):
+		return "a URL with no path, or upgrade to Docker 25"
+	}
+	return ""
+}
+
+var registryHost = regexp.MustCompile(`^(?i)(https?://)?([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:.]+\])(:\d+)?$`)
+
+func misfitRegistry(text string) string {
+	if registryHost.MatchString(text) || misfitCIDR(text) == "" || misfitIP(text) == "" {
+		return ""
+	}
+	return "HOST, HOST:PORT or a CIDR range, with no path or wildcard, one to an entry"
+}
+
+func misfitHost(text string) string {
+	scheme, address, hasScheme := strings.Cut(strings.TrimSpace(text), "://")
+	if hasScheme && !slices.Contains([]string{"tcp", "unix", "fd"}, scheme) || !hasScheme && strings.Contains(text, "/") || strings.Contains(address, "://") {
+		return "one of unix:///PATH, tcp://HOST:PORT and fd://"
+	}
+	return ""
+}
+
+func misfitCIDR(text string) string {
+	if _, _, err := net.ParseCIDR(text); err != nil {
+		return "an address with a prefix length, such as 172.26.0.1/16"
+	}
+	return ""
+}
+
+func misfitIP(text string) string {
+	if _, err := netip.ParseAddr(strings.TrimSpace(text)); err != nil {
+		return "one IP address"
+	}
+	return ""
+}
+
+func misfitLogLevel(text string) string {
+	if !slices.Contains([]string{"trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"}, strings.ToLower(text)) {
+		return "debug, info, warn, error or fatal"
+	}
+	return ""
+}
+
+func misfitPair(text string) string {
+	if !strings.Contains(text, "=") {
+		return "KEY=VALUE"
+	}
+	return ""
+}
+
+func isCgroupDriver(key string) bool {
+	return strings.EqualFold(strings.TrimSpace(key), docker.CgroupDriverOption)
+}
+
+func misfitCgroupDriver(text string) string {
+	if key, driver, _ := strings.Cut(text, "="); isCgroupDriver(key) && !slices.Contains([]string{"", "systemd", "cgroupfs"}, strings.TrimSpace(driver)) {
+		return "systemd or cgroupfs: `kubectl nodeprep apply --cgroup-driver systemd`"
+	}
+	return ""
+}
+
+func (d *dockerd) misfitRuntime(name string) string {
+	// A name with dots is a containerd shim, which needs no entry.
+	if name == "runc" || strings.Contains(name, ".") || d.hasEntry("add-runtime", name) || !d.runsDockerd() {
+		return ""
+	}
+	return `runc, or a name that is defined under "runtimes"`
+}
+
+func misfitPool(text string) string {
+	var pool addressPool
+	if json.Unmarshal([]byte(text), &pool) != nil {
+		return "" // the syntax of the flag, or a wrong type
+	}
+	if base, err := netip.ParsePrefix(pool.Base); err != nil || pool.Size < base.Bits() || pool.Size > base.Addr().BitLen() {
+		return `a "base" range, and a "size" no smaller than its prefix length`
+	}
+	return ""
+}
+
+var (
+	storageDrivers = []string{"overlay2", "fuse-overlayfs", "btrfs", "zfs", "vfs", "overlayfs", "native", "stargz", "aufs", "overlay", "devicemapper"}
+	removedDrivers = map[string]string{"aufs": "24.0", "overlay": "24.0", "devicemapper": "25.0"}
+)
+
+func (d *dockerd) checkStorage() {
+	driver := d.last("storage-driver")
+	d.checkRelease("", "the storage-driver "+driver.text, removedDrivers[driver.text], driver.pos, "use overlay2; images must then be pulled again")
+	// Any other name may be a plugin's.
+	if meant := nearest(driver.text, storageDrivers); meant != "" && meant != driver.text {
+		d.node.Report(badValue.As(lint.Warning), driver.pos, "dockerd does not start unless a plugin gives it the storage-driver "+driver.text, "write "+meant)
+	}
+	for _, v := range d.values("storage-opt") {
+		switch key, _, _ := strings.Cut(v.text, "="); {
+		case key == "overlay2.override_kernel_check":
+			d.checkRelease("", "the storage option "+key, "24.0", v.pos, "delete it")
+		case driver.text == "overlay2" && strings.HasPrefix(key, "dm."):
+			d.node.Report(incompatible, v.pos, "dockerd does not start: overlay2 refuses "+key+", an option of devicemapper", "delete it")
+		}
+	}
+}
+
+func (d *dockerd) checkListeners() {
+	for _, v := range d.values("host") {
+		address, err := url.Parse(v.text)
+		switch {
+		case err != nil:
+		case address.Scheme == "fd" && d.unit != nil && (hasPackagedUnits(d.node) || d.node.Live) &&
+			d.node.Unit(dockerSocket) == nil && value(d.unit, "Sockets") == "":
+			d.node.Report(noSocket, v.pos, "dockerd does not start: fd:// takes its socket from docker.socket, which is missing or masked",
+				"restore docker.socket, or listen on unix:///var/run/docker.sock")
+		case address.Scheme == "tcp" && !d.isOn("tlsverify") && !isLoopback(address.Hostname()) && (!d.isOn("tls") || d.isOff("tlsverify")):
+			d.node.Report(apiExposed, v.pos, "dockerd listens on "+v.text+" without tlsverify, so whoever reaches that port is root on the node",
+				"set tlsverify with a CA, certificate and key, or drop the address")
+		}
+	}
+}
+
+func isLoopback(name string) bool {
+	return name == "" || name == "localhost" || net.ParseIP(name).IsLoopback()
+}
+
+func (d *dockerd) checkCombinations() {
+	refuse := func(flag, why, fix string) {
+		d.node.Report(incompatible, d.last(flag).pos, d.name()+" does not start: "+why, fix)
+	}
+	if d.last("bridge").text != "" && d.last("bip").text != "" {
+		refuse("bip", "bip and bridge cannot both be set", "keep one")
+	}
+	bridge, bridgeErr := netip.ParsePrefix(d.last("bip").text)
+	if fixed, err := netip.ParsePrefix(d.last("fixed-cidr").text); err == nil && bridgeErr == nil && !bridge.Overlaps(fixed) {
+		refuse("fixed-cidr", "fixed-cidr is outside the network of bip", "give a part of "+bridge.Masked().String())
+	}
+	if d.isOff("iptables") && d.isOff("icc") {
+		refuse("icc", "icc=false needs iptables, which is off", "turn one of them on")
+	}
+	if d.isOn("ipv6") && d.last("fixed-cidr-v6").text == "" && d.last("bridge").text != "none" && d.before("27.0") && d.atLeast("17.0") && !d.hasIPv6Pool() {
+		refuse("ipv6", "ipv6 needs fixed-cidr-v6", `add "fixed-cidr-v6" with a range such as fd00:1::/64`)
+	}
+	if d.isOn("ip6tables") && !d.isOn("experimental") && d.before("27.0") && d.atLeast("20.10") {
+		refuse("ip6tables", "ip6tables needs experimental before version 27", `add "experimental": true`)
+	}
+	systemd := slices.ContainsFunc(d.values("exec-opt"), func(v setting) bool { return strings.HasSuffix(v.text, "=systemd") })
+	if parent := d.last("cgroup-parent").text; parent != "" && systemd && !strings.HasSuffix(parent, ".slice") {
+		refuse("cgroup-parent", "with the systemd cgroup driver, cgroup-parent must be a slice", "give a name such as docker.slice")
+	}
+	if m, _ := d.member("runtimes"); slices.ContainsFunc(m.children, func(child member) bool { return child.key == "runc" }) {
+		d.node.Report(badValue, m.pos, "dockerd does not start: the runtime name runc is reserved", "give the entry another name")
+	}
+	state := path.Join(cmp.Or(d.last("data-root").text, "/var/lib/docker"), "swarm/docker-state.json")
+	if d.isOn("live-restore") && host.Exists(d.node.FS, state) {
+		refuse("live-restore", "live-restore cannot be on in a swarm", "`kubectl nodeprep apply --live-restore=false`")
+	}
+}
+
+func (d *dockerd) hasIPv6Pool() bool {
+	return slices.ContainsFunc(d.values("default-address-pool"), func(v setting) bool { return strings.Contains(v.text, "::") })
+}

@@ -1,0 +1,86 @@
+package checks
+
+import (
+	"bytes"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	dropInIgnored = lint.Rule{Name: "unit-drop-in-ignored", Severity: lint.Warning}
+
+	dropInRules = []lint.Rule{dropInIgnored}
+)
+
+// slips are endings that people give a drop-in by mistake. Others, such as
+// .bak or .dpkg-old, put a file out of use on purpose.
+var slips = []string{"", ".cfg", ".cnf", ".config", ".con", ".ini", ".service", ".txt", ".override", ".CONF"}
+
+// withStandIn adds a packaged unit that a copy of /etc lacks, so that its drop-ins can be read.
+func withStandIn(n *lint.Node, name string) fs.FS {
+	standIn := host.File{}.WithData("[Service]\nExecStart=/bin/true\nRestart=always\n")
+	return host.Overlay(n.FS, map[string]host.File{"/usr/lib/systemd/system/" + name: standIn})
+}
+
+// checkDropInDirs finds drop-ins that systemd never reads. It returns the
+// node's services of which there are only drop-ins.
+func checkDropInDirs(n *lint.Node) []*subject {
+	var partial []*subject
+	for _, dir := range list(n, unit.AdminDir) {
+		name, isDropInDir := strings.CutSuffix(path.Base(dir), ".d")
+		if !isDropInDir {
+			continue
+		}
+		files := list(n, dir)
+		meant := misspelledUnit(n, name)
+		for _, file := range files {
+			switch ext := path.Ext(file); {
+			case ext == ".conf" && meant != "":
+				n.Report(dropInIgnored, firstLine(file), "systemd never reads this file: there is no unit "+name,
+					"move it to "+unit.AdminDir+"/"+meant+".d")
+			case slices.Contains(slips, ext) && hasSection(n, file):
+				n.Report(dropInIgnored, firstLine(file), "systemd never reads this file: a drop-in's name must end in .conf",
+					"rename it to "+strings.TrimSuffix(path.Base(file), ext)+".conf")
+			}
+		}
+		if meant == "" && isService(name) && nodeUnit.MatchString(name) && !hasPackagedUnits(n) && len(n.Units().Files(name)) == 0 {
+			u, err := unit.Load(withStandIn(n, name), name)
+			if n.Unreadable(dir, err); err == nil {
+				s := newSubject(n, u)
+				s.partial = true
+				partial = append(partial, s)
+			}
+		}
+	}
+	return partial
+}
+
+func firstLine(file string) unit.Pos { return unit.Pos{File: file, Line: 1} }
+
+func hasSection(n *lint.Node, file string) bool {
+	data, _ := host.ReadFile(n.FS, file) // systemd does not read it either
+	return bytes.Contains(data, []byte("[Service]")) || bytes.Contains(data, []byte("[Unit]"))
+}
+
+// misspelledUnit returns the unit of the node that name, which is none, was probably meant for.
+func misspelledUnit(n *lint.Node, name string) string {
+	if unit.ValidName(name) && n.Unit(name) != nil || strings.HasSuffix(name, "-.service") {
+		return ""
+	}
+	var present []string
+	for _, other := range []string{dockerService, containerdService, kubeletService, "flanneld.service", "flannel.service", "etcd.service"} {
+		if len(n.Units().Files(other)) > 0 {
+			present = append(present, other)
+		}
+	}
+	if meant := nearest(unit.FullName(name), present); meant != name && (!strings.HasPrefix(name, "etcd") || name == "etcd") {
+		return meant
+	}
+	return ""
+}

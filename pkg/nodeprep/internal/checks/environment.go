@@ -1,0 +1,157 @@
+package checks
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	envFileMissing     = lint.Rule{Name: "unit-env-file-missing", Severity: lint.Error}
+	envFileSyntax      = lint.Rule{Name: "unit-env-syntax", Severity: lint.Warning}
+	variableUnused     = lint.Rule{Name: "unit-variable-unused", Severity: lint.Warning}
+	variableOverridden = lint.Rule{Name: "unit-variable-overridden", Severity: lint.Warning}
+
+	environmentRules = []lint.Rule{envFileMissing, envFileSyntax, variableUnused, variableOverridden}
+)
+
+var (
+	exported     = regexp.MustCompile(`^\s*export\s+(\w+)=`)
+	substitution = regexp.MustCompile("\\$\\([a-z/]+[ )]|`[a-z/]+[ `]")
+	// endComment matches a line on which a comment follows the value.
+	endComment = regexp.MustCompile(`^\s*\w+\s*=\s*("[^"]*"|'[^']*'|[^"'#]*)\s+#`)
+)
+
+func (s *subject) checkEnvironment() {
+	for _, file := range s.EnvironmentFiles() {
+		if isTemplate(s.Name) || strings.ContainsAny(file.Path, "*?[%") || !s.vital && isPackaged(file.Pos.File) {
+			continue
+		}
+		if data, found := s.node.Read(file.Path); found {
+			s.checkEnvFile(file.Path, string(data))
+		} else if !file.Optional && !host.Exists(s.node.FS, file.Path) {
+			s.checkMissingEnvFile(file)
+		}
+	}
+	if !s.vital {
+		return
+	}
+	s.checkOverridden()
+	if !slices.ContainsFunc(s.commands(), func(c unit.Command) bool { return c.Setting.Key == "ExecStart" && usesShell(c) }) {
+		s.checkUnexpanded()
+		s.checkUnusedFlags()
+	}
+}
+
+func (s *subject) checkMissingEnvFile(file unit.EnvironmentFile) {
+	// Another unit makes what is in /run, and a copy may have only /etc.
+	madeAtBoot := strings.HasPrefix(file.Path, "/run/") || strings.HasPrefix(file.Path, "/var/run/")
+	if madeAtBoot || isConditional(s.Unit) || !s.node.Live && !strings.HasPrefix(file.Path, "/etc/") {
+		return
+	}
+	s.report(envFileMissing, file.Pos, fmt.Sprintf("%s cannot start: its EnvironmentFile= %s does not exist", s.Name, file.Path),
+		"create the file, or make it optional with EnvironmentFile=-"+file.Path)
+}
+
+func (s *subject) checkEnvFile(file, text string) {
+	if first, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, format.BOM) {
+		for _, lost := range unit.ParseEnvFile(file, []byte(first[len(format.BOM):])) {
+			s.report(envFileSyntax, lost.Pos, "systemd skips "+lost.Name+", which follows a byte order mark", "save the file as UTF-8 without BOM")
+		}
+	}
+	for i, line := range strings.Split(text, "\n") {
+		pos := unit.Pos{File: file, Line: i + 1}
+		name, _, _ := strings.Cut(line, "=")
+		if match := exported.FindStringSubmatch(line); match != nil && s.env[match[1]].Name == "" {
+			s.report(envFileSyntax, pos, fmt.Sprintf("systemd skips a line that starts with export, so %s does not get %s", s.Name, match[1]), "delete the word export")
+		} else if v := s.env[strings.TrimSpace(name)]; v.Pos == pos && endComment.MatchString(line) {
+			s.report(envFileSyntax, pos, "systemd takes the comment as part of the value of "+v.Name, "put the comment on a line of its own")
+		}
+	}
+}
+
+func (s *subject) variables() []unit.Variable {
+	variables := make([]unit.Variable, 0, len(s.env))
+	for _, name := range slices.Sorted(maps.Keys(s.env)) {
+		variables = append(variables, s.env[name])
+	}
+	return variables
+}
+
+// checkUnexpanded finds values that were written for a shell. A $ before a name
+// that nothing defines is left alone: it may be part of a password.
+func (s *subject) checkUnexpanded() {
+	if s.isOurs() {
+		return
+	}
+	for _, v := range s.variables() {
+		refers := slices.ContainsFunc(reference.FindAllStringSubmatch(v.Value, -1), func(match []string) bool {
+			name := match[1] + match[2]
+			return s.env[name].Name != "" || name == "HOSTNAME" || name == "PATH"
+		})
+		if refers || substitution.MatchString(v.Value) {
+			s.report(envFileSyntax, v.Pos, fmt.Sprintf("systemd expands nothing in the value of %s, so %s gets the $ or ` as text", v.Name, s.Name),
+				"write the value out in full")
+		}
+	}
+}
+
+// checkOverridden finds an Environment= that an empty line of a packaged env file cancels.
+func (s *subject) checkOverridden() {
+	for _, setting := range s.List("Service", "Environment") {
+		for _, word := range s.Split(setting) {
+			name, text, _ := strings.Cut(word, "=")
+			if v := s.env[name]; holdsFlags(text) && v.Name != "" && v.Value == "" && s.isFromFile(v) && !isPackaged(setting.Pos.File) {
+				s.report(variableOverridden, setting.Pos,
+					fmt.Sprintf("%s is emptied again by %s: an EnvironmentFile= beats Environment= wherever it stands", name, v.Pos),
+					"set "+name+" in "+v.Pos.File)
+			}
+		}
+	}
+}
+
+func (s *subject) isFromFile(v unit.Variable) bool {
+	return v.Pos.File != s.Path && !slices.Contains(s.DropIns, v.Pos.File)
+}
+
+// referenced returns the variables that the unit's commands name.
+func (s *subject) referenced() map[string]bool {
+	names := map[string]bool{}
+	for _, c := range s.commands() {
+		for _, match := range reference.FindAllStringSubmatch(strings.ReplaceAll(c.Setting.Value, "$$", "$"), -1) {
+			names[match[1]+match[2]] = true
+		}
+	}
+	return names
+}
+
+// checkUnusedFlags covers the daemons that take no flags from their environment.
+func (s *subject) checkUnusedFlags() {
+	starts, _ := s.Commands("ExecStart")
+	if len(starts) != 1 || s.partial && isPackaged(starts[0].Setting.Pos.File) {
+		return
+	}
+	program := path.Base(starts[0].Words[0])
+	if !slices.Contains([]string{"dockerd", "containerd", "kubelet"}, program) {
+		return
+	}
+	given, used := map[string]bool{}, s.referenced()
+	for _, arg := range starts[0].Expand(s.env) {
+		given[arg.Value] = true
+	}
+	for _, v := range s.variables() {
+		arrives := !slices.ContainsFunc(strings.Fields(v.Value), func(word string) bool { return !given[word] })
+		if holdsFlags(v.Value) && !used[v.Name] && !arrives && !isFlannelFile(v.Pos.File) {
+			s.report(variableUnused, v.Pos, fmt.Sprintf("the flags in %s never reach %s: the ExecStart= at %s does not use it", v.Name, program, starts[0].Setting.Pos),
+				"add $"+v.Name+" to ExecStart=, or delete the variable")
+		}
+	}
+}

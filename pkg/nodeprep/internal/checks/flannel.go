@@ -1,0 +1,151 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	flannelUnused = lint.Rule{Name: "docker-flannel-unused", Severity: lint.Warning}
+	flannelOrder  = lint.Rule{Name: "docker-flannel-order", Severity: lint.Warning}
+
+	flannelRules = []lint.Rule{flannelUnused, flannelOrder}
+)
+
+const (
+	flannelLease = "/run/flannel/subnet.env"
+	flannelFix   = "`kubectl nodeprep apply --network-plugin flannel`"
+)
+
+// The variables in which flannel and its mk-docker-opts.sh hand over a lease.
+var (
+	subnetCarriers = []string{"FLANNEL_SUBNET", "DOCKER_OPT_BIP", "DOCKER_NETWORK_OPTIONS", "DOCKER_OPTS"}
+	subnetFlag     = regexp.MustCompile(`--bip[= ](\S+)`)
+	mtuFlag        = regexp.MustCompile(`--mtu[= ](\d+)`)
+)
+
+func isFlannelFile(file string) bool {
+	return file == "/run/docker_opts.env" || strings.Contains(file, "flannel") && strings.Contains(file, "/run/")
+}
+
+// lease is what flannel has given the node, as far as its files are there.
+type lease struct {
+	subnet   string
+	mtu      int
+	variable string // that holds the subnet
+}
+
+func (d *dockerd) readLease(files []string) lease {
+	var l lease
+	for _, file := range files {
+		data, _ := d.node.Read(file)
+		for _, v := range unit.ParseEnvFile(file, data) {
+			subnet, mtu := subnetFlag.FindStringSubmatch(v.Value), mtuFlag.FindStringSubmatch(v.Value)
+			switch {
+			case v.Name == "FLANNEL_SUBNET":
+				l.subnet, l.variable = v.Value, v.Name
+			case v.Name == "FLANNEL_MTU":
+				l.mtu, _ = strconv.Atoi(v.Value)
+			case subnet != nil:
+				l.subnet, l.variable = subnet[1], v.Name
+			}
+			if mtu != nil {
+				l.mtu, _ = strconv.Atoi(mtu[1])
+			}
+		}
+	}
+	return l
+}
+
+func (d *dockerd) checkFlannel() {
+	if d.unit == nil || d.config.Program == "" || d.last("bridge").text != "" {
+		return
+	}
+	flannel := cmp.Or(d.node.Unit("flanneld.service"), d.node.Unit("flannel.service"))
+	var (
+		files []string
+		pos   unit.Pos
+	)
+	for _, file := range d.unit.EnvironmentFiles() {
+		if isFlannelFile(file.Path) {
+			files, pos = append(files, file.Path), file.Pos
+		}
+	}
+	if files == nil {
+		d.checkFlannelUnread(flannel)
+		return
+	}
+	const effect = "so docker0 keeps another subnet, and containers on different nodes cannot reach each other"
+	l, start := d.readLease(files), d.config.Command.Setting
+	mtu, _ := strconv.Atoi(d.last("mtu").text)
+	switch winner := d.config.Env[l.variable]; {
+	case !d.runsDockerd() && !d.config.Scripted:
+	case l.subnet == "" && !d.mayTakeLease(flannel), l.subnet != "" && d.last("bip").text != l.subnet && isFlannelFile(winner.Pos.File):
+		d.node.Report(flannelUnused, pos, fmt.Sprintf("flannel's options are loaded, but the ExecStart= at %s never gives dockerd their --bip, %s", start.Pos, effect),
+			fmt.Sprintf("use $%s in ExecStart=, or run %s", cmp.Or(l.variable, "DOCKER_NETWORK_OPTIONS"), flannelFix))
+	case l.subnet != "" && d.last("bip").text != l.subnet:
+		d.node.Report(flannelUnused, pos, fmt.Sprintf("%s from flannel is replaced by the one at %s, %s", l.variable, winner.Pos, effect),
+			"load flannel's file last, or run "+flannelFix)
+	case l.mtu > 0 && cmp.Or(mtu, 1500) > l.mtu:
+		d.node.Report(flannelUnused, pos, fmt.Sprintf("dockerd does not get flannel's MTU of %d, so large packets between nodes are lost", l.mtu),
+			"pass it as --mtu, or run "+flannelFix)
+	}
+	if flannel != nil && len(flannel.DockerCalls()) == 0 && !slices.Contains(dependencies(flannel, "Before", "After"), dockerService) &&
+		!slices.Contains(dependencies(d.unit, "After"), flannel.Name) {
+		d.node.Report(flannelOrder, pos, "docker.service can start before "+flannel.Name+" has written this file, and then runs without flannel's subnet",
+			fmt.Sprintf("add Wants=%s and After=%[1]s, or run %s", flannel.Name, flannelFix))
+	}
+}
+
+// mayTakeLease judges ExecStart= where /run is empty, as in an image.
+func (d *dockerd) mayTakeLease(flannel *unit.Unit) bool {
+	for _, match := range reference.FindAllStringSubmatch(strings.ReplaceAll(d.config.Command.Setting.Value, "$$", "$"), -1) {
+		name := match[1] + match[2]
+		if key := optionsKey(flannel); key != "" && (name == "DOCKER_OPTS" || name == "DOCKER_NETWORK_OPTIONS") && name != key {
+			continue
+		}
+		if _, defined := d.config.Env[name]; !defined || slices.Contains(subnetCarriers, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// optionsKey returns the variable that flannel's unit has mk-docker-opts.sh write, or "" if it does not run that.
+func optionsKey(flannel *unit.Unit) string {
+	if flannel == nil {
+		return ""
+	}
+	commands, _ := flannel.Commands("ExecStartPost")
+	for _, c := range commands {
+		if strings.HasSuffix(c.Words[0], "mk-docker-opts.sh") {
+			if i := slices.Index(c.Words, "-k"); i > 0 && i+1 < len(c.Words) {
+				return c.Words[i+1]
+			}
+			return "DOCKER_OPTS"
+		}
+	}
+	return ""
+}
+
+// checkFlannelUnread covers a flannel that writes options for Docker, on a node that has no CNI to use it instead.
+func (d *dockerd) checkFlannelUnread(flannel *unit.Unit) {
+	key := optionsKey(flannel)
+	if key == "" || !d.runsDockerd() || len(list(d.node, "/etc/cni/net.d")) > 0 {
+		return
+	}
+	starts := host.Exists(d.node.FS, unit.AdminDir+"/multi-user.target.wants/"+flannel.Name) ||
+		slices.Contains(dependencies(d.unit, "Wants", "Requires"), flannel.Name)
+	if bip, l := d.last("bip").text, d.readLease([]string{flannelLease}); starts && (bip == "" || l.subnet != "" && bip != l.subnet) {
+		d.node.Report(flannelUnused, d.config.Command.Setting.Pos,
+			fmt.Sprintf("%s writes %s for Docker, but no EnvironmentFile= loads it, so docker0 is not on flannel's subnet", flannel.Name, key), flannelFix)
+	}
+}

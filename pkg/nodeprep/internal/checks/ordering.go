@@ -1,0 +1,229 @@
+package checks
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var orderingCycle = lint.Rule{Name: "unit-ordering-cycle", Severity: lint.Error}
+
+// bootTargets gives what each of systemd's own targets pulls in and waits for, since a copy may lack them.
+var bootTargets = map[string][]string{
+	"multi-user.target": {"basic.target"},
+	"basic.target":      {"sysinit.target", "sockets.target"},
+}
+
+// bootOrder is the units that start at boot, and which of them each waits for.
+type bootOrder struct {
+	node  *lint.Node
+	units map[string]*unit.Unit // nil for a target that the copy lacks
+	pulls map[string][]string
+	// after has the line that states an edge, or no place if systemd implies it.
+	after map[string]map[string]unit.Pos
+}
+
+func readBootOrder(n *lint.Node) *bootOrder {
+	b := &bootOrder{node: n, units: map[string]*unit.Unit{}, pulls: map[string][]string{}, after: map[string]map[string]unit.Pos{}}
+	for _, name := range []string{"default.target", "multi-user.target", dockerService, containerdService, kubeletService} {
+		b.start(name)
+	}
+	return b
+}
+
+// check finds cycles, which systemd breaks by leaving out the start of one member.
+func (b *bootOrder) check() {
+	names := slices.Sorted(maps.Keys(b.units))
+	for _, name := range names {
+		b.addStated(name)
+	}
+	for _, name := range names {
+		b.addImplied(name)
+	}
+	for _, group := range b.knots(names) {
+		b.report(group)
+	}
+}
+
+func (b *bootOrder) realName(name string) string {
+	if u := b.node.Unit(name); u != nil {
+		return u.Name
+	}
+	return name
+}
+
+func (b *bootOrder) start(name string) {
+	u := b.node.Unit(name)
+	name = b.realName(name)
+	if _, seen := b.units[name]; seen || u == nil && (path.Ext(name) != ".target" || len(b.node.Units().Files(name)) > 0) {
+		return
+	}
+	b.units[name], b.after[name] = u, map[string]unit.Pos{}
+	if u != nil {
+		b.pulls[name] = dependencies(u, "Wants", "Requires", "BindsTo")
+	} else {
+		b.pulls[name] = slices.Clone(bootTargets[name])
+		for _, link := range list(b.node, unit.AdminDir+"/"+name+".wants") {
+			b.pulls[name] = append(b.pulls[name], path.Base(link))
+		}
+	}
+	// Instances of a template can pull in further instances without end.
+	const maxUnits = 100_000
+	for _, other := range b.pulls[name] {
+		if len(b.units) < maxUnits && (!strings.Contains(name, "@") || !strings.Contains(other, "@") || len(other) <= len(name)) {
+			b.start(other)
+		}
+	}
+}
+
+func (b *bootOrder) order(later, earlier string, pos unit.Pos) {
+	later, earlier = b.realName(later), b.realName(earlier)
+	if _, known := b.after[later][earlier]; !known && later != earlier && b.after[later] != nil && b.after[earlier] != nil {
+		b.after[later][earlier] = pos
+	}
+}
+
+func (b *bootOrder) addStated(name string) {
+	u := b.units[name]
+	if u == nil {
+		for _, other := range bootTargets[name] {
+			b.order(name, other, unit.Pos{})
+		}
+		return
+	}
+	for _, s := range u.List("Unit", "After") {
+		for _, other := range u.Split(s) {
+			b.order(name, other, s.Pos)
+		}
+	}
+	for _, s := range u.List("Unit", "Before") {
+		for _, other := range u.Split(s) {
+			b.order(other, name, s.Pos)
+		}
+	}
+}
+
+func (b *bootOrder) hasDefaults(name string) bool {
+	if b.units[name] == nil {
+		return true
+	}
+	s, _ := b.units[name].Last("Unit", "DefaultDependencies")
+	return !isFalse(s.Value)
+}
+
+func (b *bootOrder) addImplied(name string) {
+	kind := path.Ext(name)
+	if u := b.units[name]; kind == ".socket" && u != nil {
+		service, named := u.Last("Socket", "Service")
+		if !named {
+			service.Value = strings.TrimSuffix(name, kind) + ".service"
+		}
+		b.order(service.Value, name, unit.Pos{})
+	}
+	if !b.hasDefaults(name) {
+		return
+	}
+	switch kind {
+	case ".service":
+		b.order(name, "basic.target", unit.Pos{})
+	case ".socket":
+		b.order(name, "sysinit.target", unit.Pos{})
+		b.order("sockets.target", name, unit.Pos{})
+	case ".target":
+		for _, other := range b.pulls[name] {
+			other = b.realName(other)
+			if _, waitsForTarget := b.after[other][name]; !waitsForTarget && b.hasDefaults(other) {
+				b.order(name, other, unit.Pos{})
+			}
+		}
+	}
+}
+
+func (b *bootOrder) earlier(name string) []string { return slices.Sorted(maps.Keys(b.after[name])) }
+
+// knots returns the groups of units that all wait for each other, by Tarjan's algorithm.
+func (b *bootOrder) knots(names []string) [][]string {
+	var (
+		groups [][]string
+		stack  []string
+		visit  func(name string)
+	)
+	low, done := map[string]int{}, map[string]bool{}
+	visit = func(name string) {
+		index, base := len(low)+1, len(stack)
+		low[name], stack = index, append(stack, name)
+		for _, other := range b.earlier(name) {
+			if low[other] == 0 {
+				visit(other)
+			}
+			if !done[other] {
+				low[name] = min(low[name], low[other])
+			}
+		}
+		if low[name] < index {
+			return
+		}
+		for _, member := range stack[base:] {
+			done[member] = true
+		}
+		if len(stack) > base+1 {
+			groups = append(groups, slices.Sorted(slices.Values(stack[base:])))
+		}
+		stack = stack[:base]
+	}
+	for _, name := range names {
+		if low[name] == 0 {
+			visit(name)
+		}
+	}
+	return groups
+}
+
+// report blames the administrator's lines in a knot or, failing those, the node's own units.
+func (b *bootOrder) report(group []string) {
+	const maxReported = 8
+	reported := 0
+	for _, blamed := range []func(later, earlier string, pos unit.Pos) bool{
+		func(_, _ string, pos unit.Pos) bool { return !isPackaged(pos.File) },
+		func(later, earlier string, _ unit.Pos) bool {
+			return nodeUnit.MatchString(later) || nodeUnit.MatchString(earlier)
+		},
+	} {
+		for _, later := range group {
+			for _, earlier := range b.earlier(later) {
+				pos := b.after[later][earlier]
+				if _, member := slices.BinarySearch(group, earlier); member && pos.Line > 0 && blamed(later, earlier, pos) && reported < maxReported {
+					reported++
+					b.node.Report(orderingCycle, pos,
+						"ordering cycle: "+later+" after "+strings.Join(b.route(earlier, later), " after ")+"; at boot systemd breaks it by not starting one of them",
+						"remove one After= or Before= of the cycle")
+				}
+			}
+		}
+		if reported > 0 {
+			return
+		}
+	}
+}
+
+// route returns the shortest chain of units by which from waits for to.
+func (b *bootOrder) route(from, to string) []string {
+	via := map[string]string{from: ""}
+	for queue := []string{from}; len(queue) > 0 && via[to] == ""; queue = queue[1:] {
+		for _, next := range b.earlier(queue[0]) {
+			if _, seen := via[next]; !seen {
+				via[next], queue = queue[0], append(queue, next)
+			}
+		}
+	}
+	var chain []string
+	for name := to; name != ""; name = via[name] {
+		chain = append(chain, name)
+	}
+	slices.Reverse(chain)
+	return chain
+}

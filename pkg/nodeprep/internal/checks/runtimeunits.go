@@ -1,0 +1,109 @@
+package checks
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	killMode       = lint.Rule{Name: "runtime-kill-mode", Severity: lint.Warning}
+	delegate       = lint.Rule{Name: "runtime-delegate", Severity: lint.Warning}
+	mountNamespace = lint.Rule{Name: "runtime-mount-namespace", Severity: lint.Warning}
+	misplacedLimit = lint.Rule{Name: "runtime-limit-misplaced", Severity: lint.Warning}
+
+	runtimeRules = []lint.Rule{killMode, delegate, mountNamespace, misplacedLimit}
+)
+
+// checkRuntimeUnits looks at the unit that containers descend from: containerd's
+// or, where dockerd starts a containerd of its own, Docker's.
+func checkRuntimeUnits(n *lint.Node, d *dockerd) {
+	containerd := n.Unit(containerdService)
+	if containerd != nil {
+		checkParent(n, containerd, "containerd")
+		checkMounts(n, containerd, "what the kubelet or dockerd mounts for a container, or what containerd mounts, stays hidden from the other")
+	}
+	if kubelet := n.Unit(kubeletService); kubelet != nil {
+		checkMounts(n, kubelet, "the volumes that it mounts never reach the pods")
+	}
+	if d == nil || d.unit == nil {
+		return
+	}
+	checkCgroupLimits(n, d.unit)
+	switch {
+	case containerd != nil:
+		checkMounts(n, d.unit, "containerd cannot see the containers' file systems, and they fail to start")
+		checkInheritedLimits(d, containerd)
+	case d.last("containerd").text == "" && d.isOn("live-restore") && (hasPackagedUnits(n) || n.Live) && isEdited(d.unit):
+		checkParent(n, d.unit, "docker")
+	}
+}
+
+func checkParent(n *lint.Node, u *unit.Unit, runtime string) {
+	command := ": `kubectl nodeprep apply --runtime " + runtime + "`"
+	if mode := value(u, "KillMode"); mode != "process" && mode != "none" {
+		n.Report(killMode, place(u, "KillMode"), u.Name+" lacks KillMode=process, so a restart of it kills the shims that its containers depend on",
+			"set KillMode=process"+command)
+	}
+	if text := value(u, "Delegate"); text == "" || isFalse(text) {
+		n.Report(delegate, place(u, "Delegate"), u.Name+" lacks Delegate=yes, so systemd may move containers out of their cgroups, and their limits are lost",
+			"set Delegate=yes"+command)
+	}
+}
+
+// checkMounts finds settings that give a service a mount namespace of its own.
+func checkMounts(n *lint.Node, u *unit.Unit, effect string) {
+	for _, key := range []string{"MountFlags", "PrivateMounts", "PrivateTmp", "PrivateDevices", "ProtectSystem", "ProtectHome", "ReadOnlyPaths", "InaccessiblePaths"} {
+		if text := value(u, key); text != "" && text != "shared" && !isFalse(text) {
+			n.Report(mountNamespace, place(u, key), fmt.Sprintf("%s=%s gives %s its own mount namespace, so %s", key, text, u.Name, effect), "delete "+key+"=")
+		}
+	}
+}
+
+func checkCgroupLimits(n *lint.Node, docker *unit.Unit) {
+	for _, key := range []string{"MemoryMax", "MemoryLimit", "MemoryHigh", "CPUQuota"} {
+		if text := value(docker, key); text != "" && text != "infinity" {
+			n.Report(misplacedLimit, place(docker, key), key+"= on docker.service bounds dockerd alone: containers run in cgroups of their own",
+				"limit each with docker run --memory and --cpus, or all in a slice named by cgroup-parent in daemon.json")
+		}
+	}
+}
+
+// checkInheritedLimits leaves out what Docker's packages set, and copies of their unit keep.
+func checkInheritedLimits(d *dockerd, containerd *unit.Unit) {
+	for _, name := range []string{"nofile", "memlock", "nproc", "stack", "core"} {
+		key := "Limit" + strings.ToUpper(name)
+		s, _ := d.unit.Last("Service", key)
+		inDropIn := slices.Contains(d.unit.DropIns, s.Pos.File)
+		if s.Value == "" || isPackaged(s.Pos.File) || d.hasUlimit(name) || !inDropIn && (isPackaged(containerd.Path) && name != "memlock" || name != "nofile" && name != "memlock") {
+			continue
+		}
+		// systemd's defaults; those of the others are smaller than anyone asks for.
+		inherited := value(containerd, key)
+		if inherited == "" {
+			inherited = map[string]string{"nofile": "1024", "nproc": "infinity"}[name]
+		}
+		if inherited == "" || softLimit(inherited) < softLimit(s.Value) {
+			d.node.Report(misplacedLimit, s.Pos, fmt.Sprintf("%s= on docker.service never reaches the containers: they inherit the lower limit of containerd.service", key),
+				fmt.Sprintf("set %s= in a drop-in of containerd.service, or %s under default-ulimits in daemon.json", key, name))
+		}
+	}
+}
+
+func softLimit(text string) float64 {
+	soft, _, _ := strings.Cut(text, ":")
+	if soft == "infinity" {
+		return math.Inf(1)
+	}
+	digits := strings.TrimRight(soft, "KMGT")
+	n, _ := strconv.ParseFloat(digits, 64)
+	if digits != soft {
+		n *= math.Pow(1024, float64(1+strings.IndexByte("KMGT", soft[len(digits)])))
+	}
+	return n
+}

@@ -1,0 +1,160 @@
+package checks
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	unitRejected   = lint.Rule{Name: "unit-rejected", Severity: lint.Error}
+	lineIgnored    = lint.Rule{Name: "unit-line-ignored", Severity: lint.Warning}
+	unknownKey     = lint.Rule{Name: "unit-unknown-key", Severity: lint.Warning}
+	invalidValue   = lint.Rule{Name: "unit-invalid-value", Severity: lint.Warning}
+	execStartTwice = lint.Rule{Name: "unit-execstart-not-reset", Severity: lint.Error}
+
+	syntaxRules = []lint.Rule{unitRejected, lineIgnored, unknownKey, invalidValue, execStartTwice}
+)
+
+func (s *subject) checkSyntax() {
+	faulty := map[unit.Pos]bool{}
+	for _, p := range s.Problems {
+		faulty[p.Pos] = true
+		what, fix := splitAdvice(p.Message)
+		if p.Fatal {
+			s.report(unitRejected, p.Pos, "systemd stops reading "+s.Name+" here: "+what, fix)
+		} else {
+			s.report(lineIgnored, p.Pos, s.Name+": "+what, fix)
+		}
+	}
+	for _, setting := range s.Settings {
+		if !faulty[setting.Pos] {
+			s.checkKey(setting)
+		}
+	}
+	if isService(s.Name) && !slices.ContainsFunc(s.Problems, func(p unit.Problem) bool { return p.Fatal }) {
+		s.checkStartable()
+	}
+}
+
+var advice = regexp.MustCompile(`^(.*)[:;(] ?((?:write|give|save|to continue) .*?)\)?$`)
+
+// splitAdvice takes the way out from the end of a unit.Problem's message.
+func splitAdvice(message string) (what, fix string) {
+	if parts := advice.FindStringSubmatch(message); parts != nil {
+		return strings.TrimSpace(parts[1]), parts[2]
+	}
+	return message, "correct the line, then run systemctl daemon-reload"
+}
+
+var keyShape = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
+
+func (s *subject) checkKey(setting unit.Setting) {
+	key, known := setting.Key, sectionKeys()[setting.Section]
+	if known == nil || strings.HasPrefix(key, "X-") {
+		return
+	}
+	if slices.Contains(known, key) {
+		if want := misfit(key, setting.Value); want != "" && setting.Value != "" {
+			if strings.Contains(setting.Value, "#") {
+				want += ", and put the comment on a line of its own"
+			}
+			s.report(invalidValue, setting.Pos, fmt.Sprintf("systemd cannot read this value of %s=, and runs %s without it", key, s.Name), "give "+want)
+		}
+		return
+	}
+	if strings.ContainsAny(key, " \t") {
+		key = strings.Fields(key)[0] + " …" // what follows may be a secret
+	}
+	ignored := fmt.Sprintf("systemd ignores %s= in [%s] of %s", key, setting.Section, s.Name)
+	for _, section := range []string{"Unit", "Service", "Install"} {
+		if slices.Contains(sectionKeys()[section], key) {
+			s.report(unknownKey, setting.Pos, ignored, "move it to ["+section+"]")
+			return
+		}
+	}
+	switch meant := nearest(key, known); {
+	case meant != "":
+		s.report(unknownKey, setting.Pos, ignored, "write "+meant+"=")
+	case key == strings.ToUpper(key) || strings.Contains(key, "_") || strings.HasPrefix(key, "export"):
+		s.report(unknownKey, setting.Pos, ignored, `set a variable with Environment="NAME=VALUE"`)
+	case !keyShape.MatchString(key):
+		s.report(unknownKey, setting.Pos, ignored, `delete the line or, if it continues the one before, end that with \`)
+	case !isPackaged(setting.Pos.File):
+		s.report(unknownKey.As(lint.Info), setting.Pos, ignored+", unless a new release has added it", "look it up in systemd.directives(7)")
+	}
+}
+
+var (
+	choices = map[string][]string{
+		"Type":     {"simple", "exec", "forking", "oneshot", "dbus", "notify", "notify-reload", "idle"},
+		"Restart":  {"no", "always", "on-success", "on-failure", "on-abnormal", "on-abort", "on-watchdog"},
+		"KillMode": {"control-group", "mixed", "process", "none"},
+	}
+	booleanKeys  = []string{"RemainAfterExit", "DefaultDependencies", "CPUAccounting", "MemoryAccounting", "TasksAccounting", "NoNewPrivileges"}
+	timeKeys     = []string{"RestartSec", "TimeoutSec", "TimeoutStartSec", "TimeoutStopSec", "StartLimitInterval", "StartLimitIntervalSec", "WatchdogSec"}
+	countLimits  = []string{"LimitNOFILE", "LimitNPROC", "LimitLOCKS", "LimitSIGPENDING"}
+	sizeLimits   = []string{"LimitMEMLOCK", "LimitCORE", "LimitSTACK", "LimitAS", "LimitFSIZE", "LimitDATA", "LimitMSGQUEUE"}
+	memoryLimits = []string{"MemoryMax", "MemoryHigh", "MemoryLimit", "MemoryLow", "MemoryMin", "MemorySwapMax"}
+
+	timeSpan    = regexp.MustCompile(`^(infinity|(\+?[\d.]+\s*(u?s|µs|ms|[mu]?sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?|w|weeks?|M|months?|y|years?)?\s*)+)$`)
+	countLimit  = regexp.MustCompile(`^(infinity|\d+)(:(infinity|\d+))?$`)
+	sizeLimit   = regexp.MustCompile(`^(infinity|([\d.]+\s*[BKMGTPE]?\s*)+)(:(infinity|([\d.]+\s*[BKMGTPE]?\s*)+))?$`)
+	memoryLimit = regexp.MustCompile(`^(infinity|[\d.]+%|([\d.]+\s*[BKMGTPE]?\s*)+)$`)
+	taskLimit   = regexp.MustCompile(`^(infinity|[\d.]+%|\d+)$`)
+)
+
+// misfit says what a key takes, if text is not that. It knows the keys that matter to a node.
+func misfit(key, text string) string {
+	switch {
+	case choices[key] != nil && !slices.Contains(choices[key], text):
+		return "one of " + strings.Join(choices[key], ", ")
+	case slices.Contains(booleanKeys, key) && !isTrue(text) && !isFalse(text),
+		key == "Delegate" && !isTrue(text) && !isFalse(text) && !namesControllers(text):
+		return "yes or no"
+	case slices.Contains(timeKeys, key) && !timeSpan.MatchString(text):
+		return "a time such as 30s or 5min, or infinity"
+	case slices.Contains(countLimits, key) && !countLimit.MatchString(text), key == "TasksMax" && !taskLimit.MatchString(text):
+		return "a whole number, or infinity"
+	case slices.Contains(sizeLimits, key) && !sizeLimit.MatchString(text), slices.Contains(memoryLimits, key) && !memoryLimit.MatchString(text):
+		return "a size with one capital letter such as 512M, or infinity"
+	case key == "CPUQuota" && !strings.HasSuffix(text, "%"):
+		return "a percentage such as 50%"
+	case key == "OOMScoreAdjust":
+		if n, err := strconv.Atoi(text); err != nil || n < -1000 || n > 1000 {
+			return "a number from -1000 to 1000"
+		}
+	}
+	return ""
+}
+
+func namesControllers(text string) bool {
+	return !slices.ContainsFunc(strings.Fields(text), func(word string) bool {
+		return !strings.HasPrefix(word, "bpf-") && !slices.Contains([]string{"cpu", "cpuacct", "cpuset", "io", "blkio", "memory", "devices", "pids"}, word)
+	})
+}
+
+// checkStartable finds the combinations for which systemd refuses a whole service.
+func (s *subject) checkStartable() {
+	starts, _ := s.Commands("ExecStart")
+	oneshot, restart := value(s.Unit, "Type") == "oneshot", value(s.Unit, "Restart")
+	action, _ := s.Last("Unit", "SuccessAction")
+	refused := "systemd refuses to load " + s.Name + ": "
+	switch {
+	case len(starts) > 1 && !oneshot:
+		fix := "put an empty ExecStart= line before this one"
+		if starts[0].Setting.Pos.File == starts[1].Setting.Pos.File {
+			fix = "keep one ExecStart=, and run the other command in ExecStartPre= or ExecStartPost="
+		}
+		s.report(execStartTwice, starts[1].Setting.Pos, refused+"this ExecStart= is added to the one at "+starts[0].Setting.Pos.String(), fix)
+	case len(starts) == 0 && action.Value == "" && (len(s.List("Service", "ExecStop")) == 0 || !isTrue(value(s.Unit, "RemainAfterExit"))):
+		s.report(unitRejected, place(s.Unit, "ExecStart"), refused+"it has no ExecStart= command", "give the command in [Service], after any empty ExecStart=")
+	case oneshot && (restart == "always" || restart == "on-success"):
+		s.report(unitRejected, place(s.Unit, "Restart"), refused+"Type=oneshot cannot have Restart="+restart, "use Restart=on-failure")
+	}
+}
