@@ -25,7 +25,7 @@ const (
 var dockerdVerdicts = []example{
 	{name: "many sound keys", files: daemon(`"exec-opts": ["native.cgroupdriver=cgroupfs"], "log-driver": "json-file", "log-opts": {"max-size": "50m", "max-file": "3", "compress": "true"},
 "registry-mirrors": ["https://mirror.example.com/"], "insecure-registries": ["10.0.0.0/8", "http://reg.example.com:5000", "[fd00::1]:5000"], "features": {"buildkit": true},
-"builder": {"gc": {"enabled": true}}, "default-address-pools": [{"base": "10.10.0.0/16", "size": 24}], "dns": ["192.0.2.1"], "labels": ["a=b"], "bip": "", "mtu": 0, "debug": null,
+"builder": {"gc": {"enabled": true}}, "default-address-pools": [{"base": "10.10.0.0/16", "size": 24}], "dns": ["192.0.2.1"], "labels": ["a=b"], "bip": "", "mtu": 0, "init": null,
 "graph": "/var/lib/docker", "storage-opts": ["overlay2.override_kernel_check=true"], "default-shm-size": "64M", "log-level": "WARN", "runtimes": {"a": {"path": "/usr/sbin/runc"}}, "default-runtime": "b"`).
 		with(flags("--add-runtime b=/usr/sbin/runc --max-concurrent-uploads 3 -D --icc=true"))},
 	{name: "trailing comma", files: daemon(`"debug": true,`), want: is("error file-malformed daemon.json:3")},

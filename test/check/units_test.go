@@ -24,6 +24,10 @@ func has(service, property string) string {
 	return "systemctl show " + service + " | grep -x '" + property + "'"
 }
 
+var onContainerd = kubelet("[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--container-runtime-endpoint=unix:///run/containerd/containerd.sock\n")
+
+const proxied = "[Service]\nEnvironment=HTTPS_PROXY=http://proxy:3128\n"
+
 const refused = "! systemctl start app"
 
 var unitExamples = []example{
@@ -107,6 +111,8 @@ var unitExamples = []example{
 	{name: "limit on both", files: dropIn("docker", "[Service]\nLimitNOFILE=9000\n").with(dropIn("containerd", "[Service]\nLimitNOFILE=9000\n"))},
 	{name: "limit in default-ulimits", files: dropIn("docker", "[Service]\nLimitNOFILE=9000\n").with(daemon(`"default-ulimits": {"nofile": {"Name": "nofile", "Soft": 9000, "Hard": 9000}}`))},
 	{name: "memory limit on docker", files: dropIn("docker", "[Service]\nMemoryMax=4G\n"), want: is("warning runtime-limit-misplaced x.conf:2")},
+	{name: "proxy for docker only", files: onContainerd.with(dropIn("docker", proxied)), want: is("warning runtime-proxy-misplaced x.conf:2")},
+	{name: "proxy for containerd too", files: onContainerd.with(dropIn("docker", proxied), dropIn("containerd", proxied))},
 	{name: "private mounts", files: dropIn("docker", "[Service]\nMountFlags=slave\n"),
 		want: is("warning runtime-mount-namespace x.conf:2"), shows: restartRuntimes + "! docker run --rm --net=none busybox:lab true"},
 	{name: "shared mounts", files: dropIn("docker", "[Service]\nMountFlags=shared\n"), shows: restartRuntimes + "docker run --rm --net=none busybox:lab true"},

@@ -49,6 +49,11 @@ func Load(tree fs.FS) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Read(tree, u)
+}
+
+// Read is Load for a unit that is at hand.
+func Read(tree fs.FS, u *unit.Unit) (*Config, error) {
 	c := &Config{Unit: u, File: DefaultConfigFile}
 	unitErr := c.readCommand()
 	for _, flag := range c.FlagsNamed("config-file") {

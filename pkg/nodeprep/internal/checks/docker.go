@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -51,18 +53,17 @@ func checkDocker(n *lint.Node) {
 	checkRuntimeUnits(n, d)
 }
 
-// loadDockerd returns nil where dockerd cannot run. The rules for units report what is wrong with its unit.
+// loadDockerd returns nil where dockerd is masked. The rules for units report what is wrong with its unit.
 func loadDockerd(n *lint.Node) *dockerd {
 	d := &dockerd{node: n, unit: n.Unit(dockerService), config: &docker.Config{File: docker.DefaultConfigFile}}
-	tree := n.FS
-	if d.unit == nil {
-		if len(n.Units().Files(dockerService)) > 0 {
-			return nil
-		}
-		tree = withStandIn(n, dockerService)
+	u, err := n.Units().Load(dockerService)
+	if errors.Is(err, unit.ErrNotFound) && host.Exists(n.FS, unit.AdminDir+"/docker.service.d") {
+		u, _ = unit.Load(withStandIn(n, dockerService), dockerService)
 	}
-	if config, _ := docker.Load(tree); config != nil {
-		d.config = config
+	if u != nil && u.Masked {
+		return nil
+	} else if u != nil {
+		d.config, _ = docker.Read(n.FS, u)
 	}
 	program := ""
 	if d.runsDockerd() {

@@ -89,15 +89,12 @@ func (s *subject) variables() []unit.Variable {
 // checkUnexpanded finds values that were written for a shell. A $ before a name
 // that nothing defines is left alone: it may be part of a password.
 func (s *subject) checkUnexpanded() {
-	if s.isOurs() {
-		return
-	}
 	for _, v := range s.variables() {
 		refers := slices.ContainsFunc(reference.FindAllStringSubmatch(v.Value, -1), func(match []string) bool {
 			name := match[1] + match[2]
 			return s.env[name].Name != "" || name == "HOSTNAME" || name == "PATH"
 		})
-		if refers || substitution.MatchString(v.Value) {
+		if !isWrittenByUs(v.Pos.File) && (refers || substitution.MatchString(v.Value)) {
 			s.report(envFileSyntax, v.Pos, fmt.Sprintf("systemd expands nothing in the value of %s, so %s gets the $ or ` as text", v.Name, s.Name),
 				"write the value out in full")
 		}

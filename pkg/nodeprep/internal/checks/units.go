@@ -46,7 +46,12 @@ func checkUnits(n *lint.Node) {
 	var subjects []*subject
 	boot, inEtc := readBootOrder(n), map[string]bool{}
 	for _, file := range list(n, unit.AdminDir) {
-		inEtc[strings.TrimSuffix(path.Base(file), ".d")] = true
+		name := path.Base(file)
+		inEtc[strings.TrimSuffix(name, ".d")] = true
+		if unit.ValidName(name) && len(n.Units().Files(name)) == 0 { // an alias, which may be a loop
+			_, err := fs.Stat(n.FS, host.Relative(file))
+			n.Unreadable(file, err)
+		}
 	}
 	for _, name := range n.Units().Names() {
 		// Most packaged units never start, and need not be read.
@@ -91,6 +96,8 @@ func isPackaged(file string) bool {
 		return strings.HasPrefix(file, prefix)
 	})
 }
+
+func isWrittenByUs(file string) bool { return strings.Contains(file, "nodeprep") }
 
 func isEdited(u *unit.Unit) bool {
 	return !isPackaged(u.Path) || slices.ContainsFunc(u.DropIns, func(file string) bool { return !isPackaged(file) })
