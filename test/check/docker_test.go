@@ -26,7 +26,7 @@ var dockerdVerdicts = []example{
 	{name: "many sound keys", files: daemon(`"exec-opts": ["native.cgroupdriver=cgroupfs"], "log-driver": "json-file", "log-opts": {"max-size": "50m", "max-file": "3", "compress": "true"},
 "registry-mirrors": ["https://mirror.example.com/"], "insecure-registries": ["10.0.0.0/8", "http://reg.example.com:5000", "[fd00::1]:5000"], "features": {"buildkit": true},
 "builder": {"gc": {"enabled": true}}, "default-address-pools": [{"base": "10.10.0.0/16", "size": 24}], "dns": ["192.0.2.1"], "labels": ["a=b"], "bip": "", "mtu": 0, "init": null,
-"graph": "/var/lib/docker", "storage-opts": ["overlay2.override_kernel_check=true"], "default-shm-size": "64M", "log-level": "WARN", "runtimes": {"a": {"path": "/usr/sbin/runc"}}, "default-runtime": "b"`).
+"graph": "/var/lib/docker", "storage-opts": ["overlay2.override_kernel_check=true"], "default-shm-size": "64M", "log-level": "WARN", "runtimes": {"a": {"path": "/usr/sbin/runc"}}, "default-runtime": "a"`).
 		with(flags("--add-runtime b=/usr/sbin/runc --max-concurrent-uploads 3 -D --icc=true"))},
 	{name: "trailing comma", files: daemon(`"debug": true,`), want: is("error file-malformed daemon.json:3")},
 	{name: "comment", files: daemon("// why\n\"debug\": true"), want: inJSON("error file-malformed")},
@@ -62,6 +62,7 @@ var dockerdVerdicts = []example{
 	{name: "cgroup driver", files: daemon(`"exec-opts": ["native.cgroupdriver=system"]`), want: inJSON(invalid)},
 	{name: "exec-opt misspelled", files: daemon(`"exec-opts": ["cgroupdriver=systemd"]`), want: inJSON(ignored)},
 	{name: "undefined runtime", files: daemon(`"default-runtime": "nvidia"`), want: inJSON(invalid)},
+	{name: "runtime defined by a flag", files: daemon(`"default-runtime": "b"`).with(flags("--add-runtime b=/usr/sbin/runc")), want: inJSON(invalid)},
 	{name: "label without value", files: daemon(`"labels": ["a"]`), want: inJSON(invalid)},
 	{name: "bip and bridge", files: daemon(`"bip": "172.26.0.1/16", "bridge": "br0"`), want: inJSON(incompatible)},
 	{name: "icc without iptables", files: daemon(`"icc": false`).with(flags("--iptables=false")), want: inJSON(incompatible)},
@@ -102,6 +103,7 @@ var dockerExamples = []example{
 	{name: "client's proxies", docker: "27.5.1", files: daemon(`"proxies": {"default": {"httpProxy": "http://a"}}`), want: inJSON(unknown)},
 	{name: "proxy at the top", docker: "27.5.1", files: daemon(`"http-proxy": "http://a"`), want: inJSON(ignored)},
 	{name: "key of a future release", docker: "31.0.0", files: daemon(`"warp-drive": true`), want: inJSON("warning docker-unknown-option")},
+	{name: "unheard-of log option", files: daemon(`"log-opts": {"colour": "red"}`), want: inJSON("warning docker-log-option")},
 	{name: "plugins as drivers", files: daemon(`"log-driver": "loki", "log-opts": {"loki-url": "x", "max-size": "1m"}, "storage-driver": "acme/fast"`)},
 	{name: "misnamed file", files: files{"/etc/docker/deamon.json": `{"debug": true}`}, want: is("warning docker-file-unused deamon.json:1")},
 	{name: "backup files", files: files{"/etc/docker/daemon.json.bak": `{"debug": true}`, "/etc/docker/daemon.json~": `{"debug": true}`, "/etc/docker/key.json": `{"d": "x"}`}},

@@ -21,7 +21,7 @@ func job(lines string) files {
 func got(text string) string { return `systemctl start app; [ "$(cat /run/got)" = '` + text + `' ]` }
 
 func has(service, property string) string {
-	return "systemctl show " + service + " | grep -x '" + property + "'"
+	return "systemctl show --all " + service + " | grep -x '" + property + "'"
 }
 
 var onContainerd = kubelet("[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--container-runtime-endpoint=unix:///run/containerd/containerd.sock\n")

@@ -104,10 +104,11 @@ func TestRejectedOptionsLeaveTheNodeAsItWas(t *testing.T) {
 		reject(stock, 2, "unknown flag", "--docker-opt=--no-such-option=1")
 		reject(stock, 2, "no driver", "--docker-opt=--log-driver=no-such-driver")
 		reject(stock, 2, "give a size", "--log-opt", "max-size=lots")
+		reject(stock, 2, "no-such-runtime", "--docker-opt=--default-runtime=no-such-runtime")
 	})
 	reject(stock, 3, "unknown log opt 'colour'", "--log-opt", "colour=red", "--registry-mirror", mirror)
 	h.wantInfo(mirrorsAndRestore, "[] false")
-	h.wantJobs(0, 2, func() { reject(stock, 3, "no-such-runtime", "--docker-opt=--default-runtime=no-such-runtime") })
+	h.wantJobs(0, 2, func() { reject(stock, 3, "max concurrent uploads", "--docker-opt=--max-concurrent-uploads=-1") })
 	h.nodeprep("history").Want(0, "No revisions")
 
 	h.nodeprep("apply", "--registry-mirror", mirror).Want(0)

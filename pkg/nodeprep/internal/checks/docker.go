@@ -131,10 +131,14 @@ func (d *dockerd) member(key string) (member, bool) {
 	return member{}, false
 }
 
+func (d *dockerd) hasMember(key, name string) bool {
+	m, _ := d.member(key)
+	return slices.ContainsFunc(m.children, func(child member) bool { return child.key == name })
+}
+
 // hasEntry reports whether an option such as add-runtime has an entry of this name.
 func (d *dockerd) hasEntry(flag, name string) bool {
-	m, _ := d.member(docker.Lookup(flag).Key)
-	return slices.ContainsFunc(m.children, func(child member) bool { return child.key == name }) ||
+	return d.hasMember(docker.Lookup(flag).Key, name) ||
 		slices.ContainsFunc(d.config.FlagsNamed(flag), func(f docker.Flag) bool { return strings.HasPrefix(f.Value, name+"=") })
 }
 

@@ -13,7 +13,7 @@ import (
 
 var (
 	logDrivers = []string{"json-file", "local", "journald", "syslog", "none", "awslogs", "fluentd", "gcplogs", "gelf", "splunk", "logentries"}
-	// anyDriverOptions are taken by every driver that is judged; local took none of the second line until late.
+	// anyDriverOptions are taken by every driver that is judged.
 	anyDriverOptions = []string{
 		"mode", "max-buffer-size", "cache-disabled", "cache-max-size", "cache-max-file", "cache-compress",
 		"labels", "labels-regex", "env", "env-regex", "tag",
@@ -47,11 +47,12 @@ func (d *dockerd) checkLogging() {
 		known := slices.Contains(anyDriverOptions, key) || strings.HasPrefix(key, driver+"-")
 		switch {
 		case rotates && !writesFiles, !rotates && !known && (writesFiles || driver == "journald" || driver == "syslog"):
-			fix := "delete it, or choose a log-driver that has it"
-			if meant := nearest(key, rotationOptions); meant != "" && writesFiles {
+			fix, meant := "delete it, or choose a log-driver that has it", nearest(key, rotationOptions)
+			if meant != "" && writesFiles {
 				fix = "write " + meant
 			}
-			d.node.Report(badLogOption, v.pos, fmt.Sprintf("dockerd does not start: the log-driver %s has no option %s", driver, key), fix)
+			// Drivers gain options from release to release, so a name unlike any known one is not certain to fail.
+			d.node.Report(badLogOption.As(severityIf(meant != "")), v.pos, fmt.Sprintf("dockerd does not start: the log-driver %s has no option %s", driver, key), fix)
 		case text == options[key]:
 			if want := misfitLogOption(driver, key, options); want != "" {
 				d.node.Report(badLogOption, v.pos, fmt.Sprintf("no container starts with the log option %s=%s", key, text), "give "+want)

@@ -160,7 +160,7 @@ func (d *dockerd) reportUnknownKey(m member) {
 	if meant != "" {
 		fix = fmt.Sprintf("write %q", meant)
 	}
-	d.reportUnknown(m.key, fmt.Sprintf("the key %q", m.key), m.pos, meant != "", fix)
+	d.reportUnknown(m.key, fmt.Sprintf("unknown key %q", m.key), m.pos, meant != "", fix)
 }
 
 func (d *dockerd) reportUnknown(name, shown string, pos unit.Pos, misspelled bool, fix string) {
@@ -168,9 +168,9 @@ func (d *dockerd) reportUnknown(name, shown string, pos unit.Pos, misspelled boo
 		return
 	}
 	if certain := misspelled || d.atLeast("17.0") && d.before(unstudied); certain {
-		d.node.Report(unknownOption, pos, d.name()+" does not start: it does not know "+shown, fix)
+		d.node.Report(unknownOption, pos, d.name()+" does not start: "+shown, fix)
 	} else {
-		d.node.Report(unknownOption.As(lint.Warning), pos, "dockerd 17 to 29 does not know "+shown+", and does not start with it", fix)
+		d.node.Report(unknownOption.As(lint.Warning), pos, "dockerd 17 to 29 does not start: "+shown, fix)
 	}
 }
 
@@ -285,7 +285,7 @@ func (d *dockerd) checkFlags() {
 			if meant != "" {
 				fix = "write --" + meant
 			}
-			d.reportUnknown(flag.Name, "the flag --"+flag.Name, flag.Pos, meant != "", fix)
+			d.reportUnknown(flag.Name, "unknown flag --"+flag.Name, flag.Pos, meant != "", fix)
 		case d.checkRelease(flag.Name, "--"+flag.Name, gone.in, flag.Pos, gone.fix):
 			d.checkFlagType(flag, option.Kind)
 		}

@@ -134,8 +134,10 @@ func misfitCgroupDriver(text string) string {
 }
 
 func (d *dockerd) misfitRuntime(name string) string {
+	// Old versions judge daemon.json before they merge the flags into it.
+	onlyByFlag := d.before("23.0") && !d.config.HasFlag("default-runtime") && !d.hasMember("runtimes", name)
 	// A name with dots is a containerd shim, which needs no entry.
-	if name == "runc" || strings.Contains(name, ".") || d.hasEntry("add-runtime", name) || !d.runsDockerd() {
+	if name == "runc" || strings.Contains(name, ".") || d.hasEntry("add-runtime", name) && !onlyByFlag || !d.runsDockerd() {
 		return ""
 	}
 	return `runc, or a name that is defined under "runtimes"`
@@ -218,7 +220,7 @@ func (d *dockerd) checkCombinations() {
 	if parent := d.last("cgroup-parent").text; parent != "" && systemd && !strings.HasSuffix(parent, ".slice") {
 		refuse("cgroup-parent", "with the systemd cgroup driver, cgroup-parent must be a slice", "give a name such as docker.slice")
 	}
-	if m, _ := d.member("runtimes"); slices.ContainsFunc(m.children, func(child member) bool { return child.key == "runc" }) {
+	if m, _ := d.member("runtimes"); d.hasMember("runtimes", "runc") {
 		d.node.Report(badValue, m.pos, "dockerd does not start: the runtime name runc is reserved", "give the entry another name")
 	}
 	state := path.Join(cmp.Or(d.last("data-root").text, "/var/lib/docker"), "swarm/docker-state.json")
