@@ -44,7 +44,7 @@ var unitExamples = []example{
 		want: is("warning unit-line-ignored x.conf:2"), shows: has("docker", "Environment=")},
 	{name: "doubled percent", files: dropIn("docker", "[Service]\nEnvironment=HTTP_PROXY=http://u:p%%40x@proxy:3128\n"), shows: has("docker", "Environment=.*p%40x.*")},
 	{name: "wrong section", files: dropIn("docker", "[Service]\nStartLimitIntervalSec=7\n"), want: is("warning unit-unknown-key x.conf:2"), shows: has("docker", "StartLimitIntervalUSec=1min")},
-	{name: "misspelled key", files: dropIn("docker", "[Service]\nEnviroment=A=b\nHTTP_PROXY=x\n"),
+	{name: "misspelled key", files: dropIn("docker", "[Service]\nEnvionment=A=b\nHTTP_PROXY=x\n"),
 		want: is("warning unit-unknown-key x.conf:2", "warning unit-unknown-key x.conf:3"), shows: has("docker", "Environment=")},
 	{name: "keys of later releases", files: dropIn("docker", "[Service]\nRestartSteps=3\nX-Note=1\nFutureSetting=1\n"), want: is("info unit-unknown-key x.conf:4")},
 	{name: "invalid values", files: app("[Service]\nExecStart=/bin/true\nRestart=always # why\nMemoryMax=512m\nLimitNOFILE=unlimited\nRestartSec=soon\nDelegate=maybe\nOOMScoreAdjust=-2000\n"),
@@ -53,7 +53,7 @@ var unitExamples = []example{
 		shows: `[ "$(systemd-analyze verify app.service 2>&1 | grep -c 'app.service:[3-8]:')" = 6 ]`},
 	{name: "valid values", files: app("[Service]\nExecStart=/bin/true\nMemoryMax=1.5G\nMemoryHigh=80%\nLimitNOFILE=1024:infinity\nLimitMEMLOCK=64M\nRestartSec=1min 30s\nDelegate=cpu memory\nRemainAfterExit=True\n"),
 		shows: `[ -z "$(systemd-analyze verify app.service 2>&1)" ]`},
-	{name: "packaged faults that are not the node's", files: files{lib + "other.service": "[Service]\nEnviroment=x\n", etc + "multi-user.target.wants/other.service": link(lib + "other.service")}},
+	{name: "packaged faults that are not the node's", files: files{lib + "other.service": "[Service]\nEnvionment=x\n", etc + "multi-user.target.wants/other.service": link(lib + "other.service")}},
 
 	{name: "drop-in without .conf", files: files{etc + "docker.service.d/proxy": "[Service]\nEnvironment=A=b\n"},
 		want: is("warning unit-drop-in-ignored proxy:1"), shows: has("docker", "Environment=")},
