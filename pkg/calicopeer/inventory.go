@@ -1,0 +1,223 @@
+package calicopeer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/cli"
+	"github.com/nodeprep/nodeprep/pkg/internal/inventory"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// importer maps Kubespray's variables onto the settings; docs/inventory.md has the table.
+type importer struct{ *cli.Import[config.Settings] }
+
+func importInventory(im *cli.Import[config.Settings]) {
+	i := importer{im}
+	if im.Noun == clusterNoun {
+		if host, found := i.clusterHost(); found && i.runsCalico(host) {
+			i.cluster(host)
+		}
+		return
+	}
+	if !im.InCluster(true) || !i.runsCalico(*im.Host) {
+		return
+	}
+	i.node(*im.Host)
+	if im.Verb == "render" {
+		i.cluster(*im.Host)
+	}
+}
+
+// clusterHost returns the host whose variables speak for the cluster: --host, or the one that Kubespray asks.
+func (i importer) clusterHost() (inventory.Scope, bool) {
+	if i.Host != nil {
+		return *i.Host, i.InCluster(true)
+	}
+	hosts := append(i.Inventory.Group(inventory.ControlPlane), i.Inventory.Group(inventory.Cluster)...)
+	if len(hosts) == 0 {
+		i.Fail(fmt.Errorf("%s has no host in the group %s or %s", i.Inventory.Path, inventory.ControlPlane, inventory.Cluster))
+		return inventory.Scope{}, false
+	}
+	return i.Reader.Of(hosts[0]), true
+}
+
+func (i importer) runsCalico(host inventory.Scope) bool {
+	v := host.Var("kube_network_plugin")
+	// With cni, custom_cni or none, Calico may have come by other means.
+	name := strings.ToLower(v.Text())
+	if slices.Contains([]string{"", "calico", "canal", "cni", "custom_cni", "none"}, name) {
+		return true
+	}
+	if i.Verb != "check" {
+		v.Fail(fmt.Errorf("the cluster runs %s, and not Calico", name))
+	}
+	return false
+}
+
+func (i importer) node(host inventory.Scope) {
+	options := i.Main()
+	// A running node is asked for its name; here there is none to ask.
+	if (i.Offline || i.Verb == "render") && options.Takes("node-name") {
+		options.Put("node-name", strings.ToLower(host.NodeName()), host.Var("inventory_hostname"))
+	}
+	options.Set("endpoint-to-host", host.Var("calico_endpoint_to_host_action"))
+	if host.In(inventory.RouteReflectors) && options.Takes("route-reflector") {
+		id := host.Var("cluster_id")
+		options.Put("route-reflector", id.Required(), id)
+	}
+
+	localAS := host.Var("local_as")
+	if !peersWithRouter(host) {
+		if v := host.Var("peers", "local_as"); v.Stated() && !host.Var("peer_with_router").Stated() {
+			v.Note(inventory.Unused, "is not used, by Kubespray either, as peer_with_router is not set", "set peer_with_router: true")
+		}
+		return
+	}
+	if localAS.Stated() && options.Takes("node-as") {
+		if len(i.Inventory.Group(inventory.RouteReflectors)) == 0 {
+			options.Put("node-as", asNumber(localAS), localAS)
+		} else {
+			localAS.Note(inventory.Unused, "is not used, by Kubespray either, in a cluster with route reflectors", "give --node-as if you mean it")
+		}
+	}
+	if options.TakesEntries("peer") {
+		own, global := listedPeers(host)
+		for _, peer := range own {
+			options.Put("peer", peer.text, peer.from)
+		}
+		if len(global) > 0 && i.Verb != "render" && i.Verb != "check" {
+			global[0].from.Note(inventory.Unused.As(lint.Info), "is global, and a node never writes what the cluster shares",
+				"once, from anywhere: kubectl calicopeer apply cluster -i "+i.Inventory.Path)
+		}
+	}
+}
+
+func (i importer) cluster(host inventory.Scope) {
+	options := i.Of(clusterNoun, "")
+	if noAS, _ := host.Var("calico_no_global_as_num").Bool(); !noAS && options.Takes("cluster-as") {
+		v := host.Var("global_as_num")
+		options.Put("cluster-as", asNumber(v), v)
+	}
+	withRouter := peersWithRouter(host)
+	if withRouter && options.Takes("mesh") {
+		options.Put("mesh", "off", host.Var("peer_with_router"))
+	} else {
+		options.Set("mesh", host.Var("nodeToNodeMeshEnabled"))
+	}
+	if options.TakesEntries("peer") {
+		var global []peer
+		if withRouter {
+			_, global = listedPeers(host)
+		}
+		for _, peer := range global {
+			options.Put("peer", peer.text, peer.from)
+		}
+		i.noteOtherGlobalPeers(host, global)
+	}
+	i.noteReflectors()
+}
+
+// noteOtherGlobalPeers finds global peers that only other hosts have. Their faults are left for their own runs.
+func (i importer) noteOtherGlobalPeers(chosen inventory.Scope, taken []peer) {
+	for _, h := range i.Inventory.Group(inventory.Cluster) {
+		host := new(inventory.Reader).Of(h)
+		if !peersWithRouter(host) {
+			continue
+		}
+		_, global := listedPeers(host)
+		for _, other := range global {
+			if !slices.ContainsFunc(taken, func(p peer) bool { return p.text == other.text }) {
+				i.Note(other.from.Place(), inventory.Unused, fmt.Sprintf("the global peer %s is not used, as %s does not have it", other.text, chosen.Name),
+					"move it to group_vars/"+inventory.Cluster)
+			}
+		}
+	}
+}
+
+// noteReflectors leaves their sessions alone: Kubespray's own pick reflectors by label, and ours would double them.
+func (i importer) noteReflectors() {
+	if reflectors := i.Inventory.Group(inventory.RouteReflectors); len(reflectors) > 0 {
+		i.Note(reflectors[0].Place(), inventory.Unused.As(lint.Info), "the sessions with the route reflectors ("+inventory.Names(reflectors)+") are not written",
+			"unless Kubespray has made them, add --peer ADDRESS=AS for each reflector, and then --mesh off")
+	}
+}
+
+func peersWithRouter(host inventory.Scope) bool {
+	on, _ := host.Var("peer_with_router").Bool()
+	return on
+}
+
+// peer is an item of the variable peers, as the flag would spell it.
+type peer struct {
+	text string
+	from inventory.Var
+}
+
+func listedPeers(host inventory.Scope) (own, global []peer) {
+	type session struct {
+		scope   string
+		address model.Address
+	}
+	seen := map[session]string{}
+	for _, item := range host.Var("peers").List() {
+		if item.Keys() == nil {
+			item.Fail(errors.New("a peer needs router_id and as"))
+			continue
+		}
+		ip, as := item.Field("router_id"), item.Field("as")
+		if ip.Required() == "" || as.Required() == "" {
+			continue
+		}
+		address, err := model.ParseAddress(ip.Text())
+		ip.Fail(err)
+		number := asNumber(as)
+		if err != nil || number == "" {
+			continue
+		}
+		p, scope := peer{address.String() + "=" + number, item}, cmp.Or(strings.ToLower(item.Field("scope").Text()), "node")
+		switch earlier, twice := seen[session{scope, address.Key()}]; {
+		case twice && earlier != number:
+			item.Fail(fmt.Errorf("%s is listed before, with AS %s; keep one", address, earlier))
+		case scope == "node":
+			own = append(own, p)
+		case scope == "global":
+			global = append(global, p)
+		default:
+			item.Field("scope").Fail(fmt.Errorf("%q is neither node nor global", scope))
+		}
+		seen[session{scope, address.Key()}] = number
+		for _, key := range []string{"filters", "numallowedlocalasnumbers", "sourceaddress"} {
+			if v := item.Field(key); v.Stated() {
+				v.Note(inventory.Unused, "has no setting here, so a new peer is written without it", "set it on the BGPPeer itself, where it stays")
+			}
+		}
+	}
+	return own, global
+}
+
+// asNumber returns a plain AS number, or "".
+func asNumber(v inventory.Var) string {
+	written := v.Text()
+	if written == "" {
+		return ""
+	}
+	as, err := model.ParseAS(written)
+	if err != nil {
+		v.Fail(err)
+		return ""
+	}
+	// To Ansible an unquoted 1.10 is a fraction, the same as 1.1.
+	if high, low, dotted := strings.Cut(written, "."); dotted && v.Unquoted() {
+		if theirs, err := model.ParseAS(high + "." + cmp.Or(strings.TrimRight(low, "0"), "0")); err == nil && theirs != as {
+			v.Note(inventory.Ambiguous, fmt.Sprintf("is read as written, %s or AS %s, but Ansible drops the last zeros and makes it AS %s", written, as, theirs),
+				fmt.Sprintf("write \"%s\" in quotes, or %s", written, as))
+		}
+	}
+	return as.String()
+}
