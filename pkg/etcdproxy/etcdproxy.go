@@ -9,11 +9,13 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/consumer"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/install"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/rules"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/serve"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
 type run = cli.Run[spec.Settings]
@@ -32,6 +34,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Status:  func(ctx context.Context, r *run) (cli.Status, error) { return status(ctx, r, &survey) },
 		Formats: []format.Format{consumer.Flags{}, format.DockerEnv{}},
 		Checks:  []change.Check{consumer.Serving{}},
+		Lint:    lint.Suite{rules.Checker},
 
 		Commands:  []cli.Command[spec.Settings]{serve.Command(), endpointsCommand()},
 		Inventory: fromInventory(),

@@ -48,6 +48,8 @@ type Serving struct {
 	Unit        string `json:"unit,omitempty"`
 	Address     string `json:"address"`
 	EtcdServers string `json:"etcdServers"`
+	// Open says that it shows its readiness to anyone. It refuses all the same until it has read its RBAC rules.
+	Open bool `json:"open,omitempty"`
 }
 
 func servingOf(c client) Serving {
@@ -56,6 +58,17 @@ func servingOf(c client) Serving {
 		check.Unit = c.Unit.Name
 	}
 	return check
+}
+
+// observeServing returns the check that the running API server passes, if there is one.
+func observeServing(ctx context.Context, c client) (Serving, bool) {
+	check := servingOf(c)
+	for _, check.Open = range []bool{true, false} {
+		if check.answers(ctx) == nil {
+			return check, true
+		}
+	}
+	return Serving{}, false
 }
 
 func secureAddress(l launch.Launch) string {
@@ -107,7 +120,7 @@ func (c Serving) replaced() error {
 }
 
 // answers asks the local API server whether it is ready. One that wants a login first is taken at
-// that: it does not listen before it has reached etcd.
+// that, unless it is Open: it does not listen before it has reached etcd.
 func (c Serving) answers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -122,10 +135,10 @@ func (c Serving) answers(ctx context.Context) error {
 		return fmt.Errorf("it does not answer at %s: %w", c.Address, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode < http.StatusInternalServerError {
+	if response.StatusCode == http.StatusOK || response.StatusCode < http.StatusInternalServerError && !c.Open {
 		return nil
 	}
 	report, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // what arrived is enough to show
 	failed := slices.DeleteFunc(strings.Split(string(report), "\n"), func(line string) bool { return !strings.HasPrefix(line, "[-]") })
-	return fmt.Errorf("it is not ready: %s", strings.Join(failed, "; "))
+	return fmt.Errorf("it is not ready: %s %s", response.Status, strings.Join(failed, "; "))
 }

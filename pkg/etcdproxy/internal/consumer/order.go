@@ -17,14 +17,14 @@ import (
 type Observed struct {
 	units map[string]host.UnitState
 	// serving holds the clients that are API servers and answer requests.
-	serving map[string]bool
+	serving map[string]Serving
 	// dependants are the running units that a restart of each unit takes along.
 	dependants map[string][]string
 }
 
 // Observe looks at the known clients of a live node.
 func Observe(ctx context.Context, node *host.Node) (*Observed, error) {
-	o := &Observed{units: map[string]host.UnitState{}, serving: map[string]bool{}, dependants: map[string][]string{}}
+	o := &Observed{units: map[string]host.UnitState{}, serving: map[string]Serving{}, dependants: map[string][]string{}}
 	for _, c := range clients(lint.NewNode(node.Files, false)) {
 		if strings.Contains(c.startedBy(), "@.") {
 			continue // a template does not run
@@ -34,7 +34,11 @@ func Observe(ctx context.Context, node *host.Node) (*Observed, error) {
 			return nil, err
 		}
 		o.units[c.Name()] = state
-		o.serving[c.Name()] = c.name == spec.APIServer && state.Running() && servingOf(c).answers(ctx) == nil
+		if c.name == spec.APIServer && state.Running() {
+			if check, ok := observeServing(ctx, c); ok {
+				o.serving[c.Name()] = check
+			}
+		}
 		o.dependants[c.Name()] = RunningDependants(ctx, node, state)
 	}
 	return o, nil
@@ -143,8 +147,8 @@ func (m Moves) Into(stage *change.Stage) {
 		default:
 			m.t.Note(lint.Finding{Rule: "restarts-static-pod", Severity: lint.Info, File: c.Name(), Message: "the kubelet restarts this pod: " + reason})
 		}
-		if m.observed.serving[c.Name()] {
-			check := servingOf(c.client)
+		if check, ok := m.observed.serving[c.Name()]; ok {
+			check.EtcdServers = c.endpoints()
 			stage.Verify(check)
 			check.EtcdServers = c.from
 			stage.VerifyUndo(check)

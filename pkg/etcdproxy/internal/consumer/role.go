@@ -70,8 +70,36 @@ type source struct {
 }
 
 // clients lists the node's known etcd clients, one for each unit or manifest.
-func clients(n *lint.Node) (all []client) {
-	for _, l := range launch.All(n) {
+func clients(n *lint.Node) []client { return among(n, launch.All(n)) }
+
+// Use is one place where a client is told about etcd.
+type Use struct {
+	launch.Launch
+	Role spec.Consumer
+	// Key is "--flag" or the name of a variable.
+	Key, Value string
+	Pos        unit.Pos
+}
+
+// Uses lists the etcd settings of the known clients among a node's launches.
+func Uses(n *lint.Node, launches []launch.Launch) (uses []Use) {
+	for _, c := range among(n, launches) {
+		for _, s := range c.sources() {
+			uses = append(uses, Use{c.Launch, c.name, s.key, s.Value, s.Pos})
+		}
+	}
+	return uses
+}
+
+// UsesV2 reports whether the client is an API server from before etcd v3.
+func (u Use) UsesV2() bool { return usesV2(u.Launch) }
+
+func usesV2(l launch.Launch) bool {
+	return slices.ContainsFunc(l.Flag("storage-backend"), func(a unit.Arg) bool { return a.Value == "etcd2" })
+}
+
+func among(n *lint.Node, launches []launch.Launch) (all []client) {
+	for _, l := range launches {
 		for _, r := range roles {
 			if !slices.Contains(r.units, l.Name()) && !l.Runs(r.programs...) {
 				continue

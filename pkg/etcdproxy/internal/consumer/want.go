@@ -113,7 +113,7 @@ func (w *wirer) point(c client) error {
 		return fmt.Errorf("it has %s, so it does not use etcd: leave it out", sign)
 	case viaProxy && !c.HostNetwork && w.Facts.Endpoint.IsLoopback():
 		return fmt.Errorf("it is not on the host's network, so it cannot reach %s: give --access-ip", w.Facts.Endpoint)
-	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.V2 && !usesV2(c):
+	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.V2 && !usesV2(c.Launch):
 		return fmt.Errorf("mode v2 carries none of its v3 requests: use another --mode, or --multiaccess")
 	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.GRPCProxy:
 		w.draft.Note(lint.Finding{
@@ -146,10 +146,6 @@ func (w *wirer) point(c client) error {
 		}
 	}
 	return nil
-}
-
-func usesV2(c client) bool {
-	return slices.ContainsFunc(c.Flag("storage-backend"), func(a unit.Arg) bool { return a.Value == "etcd2" })
 }
 
 // addVariable serves a client that relies on its default endpoint.

@@ -37,7 +37,7 @@ func (o *observed) claimAddress(ctx context.Context) error {
 		ours := func(u endpoints.URL) bool {
 			return slices.ContainsFunc(o.proxy.Seeds, func(seed endpoints.URL) bool { return seed.Host == u.Host })
 		}
-		advertised, _ := endpoints.Parse([]string{e.Get("advertise-client-urls").Value}, false) // check reports a bad one
+		advertised := e.Get("advertise-client-urls").URLs()
 		if !e.IsMember() || !slices.ContainsFunc(advertised, ours) && o.installed.Mode != spec.OwnMember {
 			return fmt.Errorf("%s also listens on %s (%s), so one of the two would fail at boot: disable it, or give %s",
 				e.Name(), address, e.Listens().Pos, otherAddress)
@@ -59,9 +59,7 @@ func (o *observed) holds(inUse *port.InUseError) bool {
 		return true
 	}
 	// A socket is systemd's, and a container's process is docker's.
-	ours := port.Address(o.installed.Listen)
-	overlaps := ours.Port() == inUse.Address.Port() && (ours == inUse.Address || ours.Addr().IsUnspecified() || inUse.Address.Addr().IsUnspecified())
-	return overlaps && o.installed.HasService() && (o.socket.Running() || o.installed.Image != "" && o.service.Running())
+	return port.Collide(o.installed.Listen, o.proxy.Listen) && o.installed.HasService() && (o.socket.Running() || o.installed.Image != "" && o.service.Running())
 }
 
 // useHolder accepts the holder of the address in the proxy's place, if it is a member of the cluster.

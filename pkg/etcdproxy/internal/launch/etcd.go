@@ -175,6 +175,10 @@ func (e Etcd) Listens() Setting {
 // URLs returns the entries of a list of URLs that are well formed.
 func (s Setting) URLs() (urls []endpoints.URL) {
 	for text := range strings.SplitSeq(s.Value, ",") {
+		if strings.HasPrefix(text, ":") || strings.Contains(text, "//:") { // no host means every address
+			i := strings.LastIndexByte(text, ':')
+			text = text[:i] + "0.0.0.0" + text[i:]
+		}
 		if u, err := endpoints.ParseURL(text, false); err == nil {
 			urls = append(urls, u)
 		}
@@ -184,8 +188,5 @@ func (s Setting) URLs() (urls []endpoints.URL) {
 
 // Collides reports whether etcd takes clients on an address that a listener on the other would need.
 func (e Etcd) Collides(other endpoints.URL) bool {
-	return e.Complete && slices.ContainsFunc(e.Listens().URLs(), func(u endpoints.URL) bool {
-		return u.Port == other.Port && (u.IsUnspecified() || other.IsUnspecified() || u.Host == other.Host ||
-			u.IsLoopback() && other.IsLoopback() && port.Address(u) == port.Address(other))
-	})
+	return e.Complete && slices.ContainsFunc(e.Listens().URLs(), func(u endpoints.URL) bool { return port.Collide(u, other) })
 }

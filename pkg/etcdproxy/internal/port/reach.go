@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
 )
 
 // Reaches reports whether a connection from this machine to an address arrives at a listener.
@@ -27,4 +29,10 @@ func LocalAddresses() (local []netip.Addr) {
 		}
 	}
 	return local
+}
+
+// Collide reports whether listeners on the two addresses would get in each other's way.
+func Collide(a, b endpoints.URL) bool {
+	return a.Port == b.Port && (a.IsUnspecified() || b.IsUnspecified() || a.Host == b.Host ||
+		a.IsLoopback() && b.IsLoopback() && Address(a) == Address(b))
 }

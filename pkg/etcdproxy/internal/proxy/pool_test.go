@@ -1,0 +1,190 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
+)
+
+const ms = time.Millisecond
+
+// simulation drives a pool of three members by a clock of its own, with a busy client on the first.
+type simulation struct {
+	*pool
+	began, now time.Time
+	// answer says how long member i takes over a probe that is sent at a time, and how it ends.
+	answer  func(i int, sent time.Duration) (time.Duration, error)
+	pending map[*backend]pendingProbe
+	probes  int
+}
+
+type pendingProbe struct {
+	due time.Time
+	outcome
+}
+
+func simulate(answer func(i int, sent time.Duration) (time.Duration, error)) *simulation {
+	s := &simulation{pool: &pool{log: slog.New(slog.DiscardHandler), timeout: DefaultProbeTimeout}, answer: answer, pending: map[*backend]pendingProbe{}}
+	s.began = time.Unix(1e9, 0)
+	s.now = s.began
+	seeds, _ := endpoints.Parse([]string{"a,b,c"}, false)
+	s.setSeeds(seeds, 1)
+	for i, b := range s.backends {
+		s.finish(s.begin(b, s.now), outcome{Identity: member.Identity{Cluster: 1, Member: member.ID(i + 1)}}, s.now)
+	}
+	s.attach(s.backends[0], new(link))
+	return s
+}
+
+func (s *simulation) send(b *backend) {
+	if b == nil {
+		return
+	}
+	const limit = (maxPatience + 4) * DefaultProbeTimeout
+	took, err := s.answer(int(b.Member)-1, s.now.Sub(s.began))
+	if took > limit {
+		took, err = limit, member.ErrNoQuorum
+	}
+	s.pending[b] = pendingProbe{s.now.Add(took), outcome{Identity: b.Identity, err: err}}
+	s.probes++
+}
+
+// run returns when the client's link was closed, or 0 if it outlasts the time.
+func (s *simulation) run(length time.Duration) time.Duration {
+	for elapsed := ms; elapsed <= length; elapsed += ms {
+		s.now = s.began.Add(elapsed)
+		for _, b := range s.backends {
+			if p, ok := s.pending[b]; ok && !p.due.After(s.now) {
+				delete(s.pending, b)
+				s.finish(b, p.outcome, s.now)
+			}
+		}
+		if elapsed%DefaultProbeInterval == 0 {
+			s.backends[0].traffic.Store(true)
+			s.send(s.urgent(s.now))
+		}
+		if elapsed%(slowLane*DefaultProbeInterval) == 0 {
+			s.send(s.routine(false, s.now))
+		}
+		if doomed, _ := s.judge(s.now, 0); len(doomed) > 0 {
+			return elapsed
+		}
+	}
+	return 0
+}
+
+func duration(t *rapid.T, name string, least, most int) time.Duration {
+	return time.Duration(rapid.IntRange(least, most).Draw(t, name)) * ms
+}
+
+func TestASilentOrRefusingMemberIsEjectedInTime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		fails, latency, refuses := duration(t, "fails", 1, 3000), duration(t, "latency", 1, 5), rapid.Bool().Draw(t, "refuses")
+		s := simulate(func(i int, sent time.Duration) (time.Duration, error) {
+			switch {
+			case i > 0 || sent < fails:
+				return latency, nil
+			case refuses:
+				return ms, errors.New("connection refused")
+			}
+			return time.Hour, nil
+		})
+		limit := 480 * ms
+		if refuses {
+			limit = 610 * ms // a second failure is needed, and the kernel has closed the links anyway
+		}
+		if closed := s.run(5 * time.Second); closed < fails || closed > fails+limit {
+			t.Fatalf("the member failed at %v, and its link was closed at %v", fails, closed)
+		}
+		if s.candidates(s.now)[2] != s.backends[0] {
+			t.Fatal("the ejected member is not the last resort")
+		}
+	})
+}
+
+func TestAnOutageOfAllEjectsNobody(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		from := duration(t, "from", 1, 2000)
+		until := from + duration(t, "length", 1, 6000)
+		lag := []time.Duration{duration(t, "lag 0", 0, 50), duration(t, "lag 1", 0, 50), duration(t, "lag 2", 0, 50)}
+		ending := rapid.SampledFrom([]error{nil, member.ErrLeaderChanged}).Draw(t, "ending")
+		refuses := rapid.Bool().Draw(t, "refuses")
+		s := simulate(func(i int, sent time.Duration) (time.Duration, error) {
+			switch {
+			case sent < from || sent >= until+lag[i]:
+				return 2 * ms, nil
+			case refuses:
+				return ms, errors.New("network is unreachable")
+			}
+			return until + lag[i] - sent, ending
+		})
+		const length = 10 * time.Second
+		if closed := s.run(length); closed > 0 {
+			t.Fatalf("all were out from %v to %v, and a link was closed at %v", from, until, closed)
+		}
+		if s.probes > 6*int(length.Seconds()) {
+			t.Fatalf("%d probes in %v", s.probes, length)
+		}
+	})
+}
+
+func TestMembersThatAreAllSlowKeepTheirLinks(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		usual := rapid.IntRange(1, 2000).Draw(t, "usual")
+		s := simulate(func(int, time.Duration) (time.Duration, error) {
+			return duration(t, "latency", usual, usual+min(usual/2, 200)), nil
+		})
+		if closed := s.run(8 * time.Second); closed > 0 {
+			t.Fatalf("a link was closed at %v", closed)
+		}
+	})
+}
+
+func TestOneLostProbeConnectionEjectsNobody(t *testing.T) {
+	s := simulate(func(i int, sent time.Duration) (time.Duration, error) {
+		if i == 0 && sent == time.Second {
+			return ms, errors.New("connection reset")
+		}
+		return ms, nil
+	})
+	if closed := s.run(3 * time.Second); closed > 0 {
+		t.Errorf("a link was closed at %v", closed)
+	}
+}
+
+func TestThePoolFollowsARestoredClusterButNotAWipedMember(t *testing.T) {
+	s := simulate(nil)
+	answer := func(i int, o outcome) { s.finish(s.begin(s.backends[i], s.now), o, s.now) }
+	restored := func(id member.ID) outcome { return outcome{Identity: member.Identity{Cluster: 2, Member: id}} }
+	answer(1, outcome{err: member.ErrNoQuorum})
+	answer(2, outcome{err: member.ErrNoQuorum})
+	answer(0, restored(7))
+	if doomed, _ := s.judge(s.now, 0); s.cluster != 1 || len(doomed) != 1 || len(s.candidates(s.now)) != 2 {
+		t.Fatal("clients stay on, or may go to, a member that came up alone with no data")
+	}
+	if answer(1, restored(8)); s.cluster != 2 {
+		t.Fatal("most members are of a new cluster, and the pool keeps to the old")
+	}
+}
+
+func TestNodesSpreadEvenly(t *testing.T) {
+	seeds, _ := endpoints.Parse([]string{"a,b,c"}, false)
+	chosen := map[endpoints.URL]int{}
+	for node := range 300 {
+		p := &pool{log: slog.New(slog.DiscardHandler), spread: fmt.Sprint("node", node)}
+		p.setSeeds(seeds, 0)
+		chosen[p.candidates(time.Now())[0].url]++
+	}
+	for _, u := range seeds {
+		if chosen[u] < 75 {
+			t.Errorf("only %d of 300 nodes chose %s", chosen[u], u)
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+// side is the listeners for clients, or those for peers.
+type side struct {
+	who, listen, advertise, tlsPrefix, standard string
+}
+
+var (
+	clientSide = side{"clients", "listen-client-urls", "advertise-client-urls", "", launch.DefaultClientURL}
+	peerSide   = side{"peers", "listen-peer-urls", "initial-advertise-peer-urls", "peer-", "http://localhost:2380"}
+)
+
+// urls returns a setting's URLs, or else the side's default.
+func (e *etcd) urls(flag string, of side) []endpoints.URL {
+	return launch.Setting{Value: cmp.Or(e.Get(flag).Value, of.standard)}.URLs()
+}
+
+func (e *etcd) checkMember() {
+	if s := e.Get("force-new-cluster"); s.IsTrue() {
+		e.report(forcesNewCluster, s, s.Name+" throws every other member out of the cluster at each start", "remove it once the recovery is done")
+	}
+	cluster := e.Get("initial-cluster")
+	for _, flag := range []string{"discovery", "discovery-srv"} {
+		if s := e.Get(flag); s.IsSet() && cluster.IsSet() {
+			e.report(bootstrapConflict, s, fmt.Sprintf("etcd exits: %s and %s are two ways to find the members", s.Name, cluster.Name), "keep one of the two")
+		}
+	}
+	if cluster.IsSet() && e.sound("initial-cluster") {
+		e.checkOwnEntry(cluster)
+	}
+	listen, advertise := e.Get(clientSide.listen), e.Get(clientSide.advertise)
+	if listen.IsSet() && !advertise.IsSet() && e.ConfigFile == "" {
+		e.report(advertiseMissing, listen, fmt.Sprintf("etcd exits: it has %s but no %s", listen.Name, advertise.Name),
+			"set "+advertise.Name+" to the URL at which other nodes reach it")
+	} else {
+		e.checkAdvertised(clientSide)
+	}
+	e.checkAdvertised(peerSide)
+}
+
+// bootstrapped reports whether the member has data, after which etcd no longer reads the initial settings.
+func (e *etcd) bootstrapped() bool {
+	dir := e.Get("data-dir").Value
+	return path.IsAbs(dir) && host.Exists(e.n.FS, path.Join(dir, "member/wal"))
+}
+
+// name returns the member's name, if that can be known.
+func (e *etcd) name() (string, bool) {
+	name := cmp.Or(e.Get("name").Value, "default")
+	if name == "%H" {
+		text, _ := host.ReadFile(e.n.FS, "/etc/hostname") // without it the name is unknown
+		name = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+		return name, name != ""
+	}
+	return name, e.sound("name")
+}
+
+func (e *etcd) checkOwnEntry(cluster launch.Setting) {
+	name, known := e.name()
+	if !known {
+		return
+	}
+	severity, outcome := lint.Error, "so etcd exits"
+	if e.bootstrapped() {
+		severity, outcome = lint.Warning, "so etcd will exit once its data is reset"
+	}
+	advertise := e.Get(peerSide.advertise)
+	var own []endpoints.URL
+	fix := "give it the name of its entry"
+	for _, p := range parseCluster(cluster.Value) {
+		urls := launch.Setting{Value: p.url}.URLs()
+		if p.name == name {
+			own = append(own, urls...)
+		} else if len(urls) > 0 && slices.Contains(advertise.URLs(), urls[0]) {
+			fix = fmt.Sprintf("set %s=%s", e.Get("name").Name, strings.TrimSpace(p.name))
+			if strings.TrimSpace(p.name) == name {
+				fix = "remove the space before the name in " + cluster.Name
+			}
+		}
+	}
+	if s := e.Get("name"); !e.namedInCluster(name) {
+		if !s.IsSet() || s.Value == "%H" {
+			s.Pos = cluster.Pos
+		}
+		e.report(nameMissing.As(severity), s, fmt.Sprintf("by %s this member is %q, which %s does not list, %s", s.Name, name, cluster.Name, outcome), fix)
+		return
+	}
+	// With no value, etcd may advertise the machine's address, which files do not tell.
+	if !e.sound(peerSide.advertise) || !advertise.IsSet() && slices.ContainsFunc(e.urls(peerSide.listen, peerSide), endpoints.URL.IsUnspecified) {
+		return
+	}
+	advertised := e.urls(peerSide.advertise, peerSide)
+	unmatched := func(u endpoints.URL) bool {
+		return !slices.ContainsFunc(advertised, func(a endpoints.URL) bool { return mayBeSame(a, u) })
+	}
+	if e.Get("initial-cluster-state").Value != "existing" && (len(own) != len(advertised) || slices.ContainsFunc(own, unmatched)) {
+		if !advertise.IsSet() {
+			advertise.Pos = cluster.Pos
+		}
+		e.report(peerURLMismatch.As(severity), advertise,
+			fmt.Sprintf("%s is %s, but %s has %s for %s, %s", advertise.Name, endpoints.Join(advertised), cluster.Name, endpoints.Join(own), name, outcome),
+			"make the two the same")
+	}
+}
+
+// mayBeSame reports whether two URLs can be one, as etcd finds by resolving their names.
+func mayBeSame(a, b endpoints.URL) bool {
+	literal := func(u endpoints.URL) bool {
+		_, err := netip.ParseAddr(u.Host)
+		return err == nil || u.IsLoopback()
+	}
+	return a.TLS == b.TLS && a.Port == b.Port && (a.Host == b.Host || a.IsLoopback() && b.IsLoopback() || !literal(a) || !literal(b))
+}
+
+// spansMachines reports whether the member has peers on other machines.
+func (e *etcd) spansMachines() bool {
+	hosts := map[string]bool{}
+	for _, p := range parseCluster(e.Get("initial-cluster").Value) {
+		for _, u := range (launch.Setting{Value: p.url}).URLs() {
+			if !u.IsLoopback() {
+				hosts[p.name] = true
+			}
+		}
+	}
+	return len(hosts) > 1 || e.Get("discovery").IsSet() || e.Get("discovery-srv").IsSet()
+}
+
+func (e *etcd) checkAdvertised(of side) {
+	advertise, listen := e.Get(of.advertise), e.Get(of.listen)
+	if !e.sound(of.advertise, of.listen) || !advertise.IsSet() && (of == peerSide || listen.IsSet()) {
+		return
+	}
+	advertised, listening := e.urls(of.advertise, of), e.urls(of.listen, of)
+	local := func(u endpoints.URL) bool { return u.IsLoopback() || u.IsUnspecified() }
+	if i := slices.IndexFunc(advertised, local); i >= 0 && e.spansMachines() {
+		rule, fix := advertisesLocal, "advertise the address at which other nodes reach this one"
+		if slices.ContainsFunc(advertised, func(u endpoints.URL) bool { return !local(u) }) {
+			rule, fix = rule.As(lint.Info), "take that URL out" // they have another to try
+		}
+		e.report(rule, advertise, fmt.Sprintf("%s is %s, so %s on other nodes that learn it from the cluster are sent back to their own node", advertise.Name, advertised[i], of.who), fix)
+	}
+	if len(listening) == 0 || !e.HostNetwork { // Unix sockets, or ports that docker maps
+		return
+	}
+	for _, u := range advertised {
+		onPort := slices.DeleteFunc(slices.Clone(listening), func(l endpoints.URL) bool { return l.Port != u.Port })
+		rule, why := advertiseUnserved, ""
+		switch {
+		case len(onPort) == 0:
+			rule, why = rule.As(lint.Warning), "has no such port" // something may forward it
+		case !local(u) && !slices.ContainsFunc(onPort, func(l endpoints.URL) bool { return !l.IsLoopback() }):
+			why = "is on loopback only"
+		case !slices.ContainsFunc(onPort, func(l endpoints.URL) bool { return l.TLS == u.TLS && (local(u) || !l.IsLoopback()) }):
+			why = "has the other scheme there"
+		default:
+			continue
+		}
+		e.report(rule, advertise, fmt.Sprintf("%s sends %s to %s, where they fail: %s (%s) %s", advertise.Name, of.who, u, listen.Name, endpoints.Join(listening), why),
+			"make "+listen.Name+" serve that URL, or advertise one that it serves")
+	}
+}

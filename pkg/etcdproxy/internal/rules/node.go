@@ -1,0 +1,130 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/consumer"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// listener is an address of the node that a member or a proxy takes at boot.
+type listener struct {
+	endpoints.URL
+	// owner is a unit or a static pod's manifest.
+	owner string
+	pos   unit.Pos
+	// mode is spec.OwnMember for a member, and empty for its peer port.
+	mode spec.Mode
+	// knowsScheme says whether URL.TLS is what clients must speak.
+	knowsScheme bool
+}
+
+func localListeners(n *lint.Node, all []*etcd) (found []listener) {
+	for _, e := range all {
+		if !e.Complete || !e.HostNetwork || !e.sound("listen-addr", clientSide.listen) || !e.StartsAtBoot(n.FS) {
+			continue
+		}
+		mode := spec.Mode(e.Subcommand)
+		if e.IsV2Proxy() {
+			mode = spec.V2
+		} else if e.IsMember() {
+			mode = spec.OwnMember
+		}
+		for _, u := range e.Listens().URLs() {
+			if mode == spec.GRPCProxy {
+				u.TLS = e.Get("cert-file").IsSet() || e.Get("auto-tls").IsTrue()
+			}
+			found = append(found, listener{u, e.Name(), e.Listens().Pos, mode, mode != spec.Gateway})
+		}
+		if e.IsMember() && e.sound(peerSide.listen) {
+			for _, u := range e.urls(peerSide.listen, peerSide) {
+				found = append(found, listener{u, e.Name(), e.Get(peerSide.listen).Pos, "", true})
+			}
+		}
+	}
+	if p := spec.Installed(n.FS); p.Mode == spec.Builtin && n.Unit(spec.Socket) != nil {
+		p.Listen.TLS = p.Endpoint().TLS
+		found = append(found, listener{p.Listen, spec.Service, unit.Pos{File: spec.ProxyEnvFile}, p.Mode, len(p.Seeds) > 0})
+	}
+	return found
+}
+
+func checkPorts(n *lint.Node, listeners []listener) {
+	for i, l := range listeners {
+		for _, earlier := range listeners[:i] {
+			// etcd serves http and https on one address, and Go lets one process's wildcards overlap in ways that depend on the machine.
+			sameList := l.owner == earlier.owner && l.mode == earlier.mode
+			if !port.Collide(l.URL, earlier.URL) || sameList && (l.Host == earlier.Host || l.IsUnspecified() == earlier.IsUnspecified()) {
+				continue
+			}
+			fix := "give each its own port, or disable one"
+			if strings.HasPrefix(l.owner, "/") && strings.HasPrefix(earlier.owner, "/") && l.owner != earlier.owner {
+				fix = "if one is a backup, move it out of the folder: the kubelet reads every file there"
+			}
+			n.Report(portConflict, l.pos, fmt.Sprintf("%s listens on %s and %s on %s (%s), so one fails with \"address already in use\"",
+				l.owner, l.HostPort(), earlier.owner, earlier.HostPort(), earlier.pos), fix)
+			break
+		}
+	}
+}
+
+func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener) {
+	for _, use := range consumer.Uses(n, launches) {
+		if filledInLater.MatchString(use.Value) {
+			continue
+		}
+		if strings.Contains(use.Value, "http://") && strings.Contains(use.Value, "https://") {
+			n.Report(clientEndpoint, use.Pos, use.Key+" mixes http and https, and etcd's client speaks one of them to every member", "use one scheme")
+		}
+		for _, u := range (launch.Setting{Value: use.Value}).URLs() {
+			reached := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool {
+				return !use.HostNetwork || !port.Collide(u, l.URL) || l.IsUnspecified() && !u.IsLoopback()
+			})
+			if i := slices.IndexFunc(reached, func(l listener) bool { return l.TLS == u.TLS }); len(reached) > 0 {
+				checkUse(n, use, u, reached[max(i, 0)])
+			}
+		}
+	}
+}
+
+func checkUse(n *lint.Node, use consumer.Use, u endpoints.URL, l listener) {
+	isAPIServer := use.Role == spec.APIServer
+	switch {
+	case l.mode == "":
+		n.Report(clientEndpoint.As(lint.Warning), use.Pos, fmt.Sprintf("%s has %s, which is the port of %s for its peers", use.Key, u, l.owner), "give its client URL")
+	case l.knowsScheme && l.TLS != u.TLS && strings.Contains(use.Value, "://"):
+		served := u
+		served.TLS = l.TLS
+		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s has %s, but %s serves %s, so %s never connects", use.Key, u, l.owner, served, use.Name()), "write "+served.String())
+	case isAPIServer && l.mode == spec.V2 && !use.UsesV2():
+		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s leads to the v2 proxy %s, which carries none of kube-apiserver's v3 requests", use.Key, l.owner), useBuiltin)
+	case isAPIServer && l.mode == spec.GRPCProxy:
+		severity := lint.Warning
+		if spec.Installed(n.FS).Mode == spec.GRPCProxy {
+			severity = lint.Info // apply has warned, and it was chosen all the same
+		}
+		n.Report(clientEndpoint.As(severity), use.Pos,
+			fmt.Sprintf("%s leads to the grpc-proxy %s, which drops watch progress requests, so consistent lists wait 3 s each", use.Key, l.owner), useBuiltin)
+	}
+	if use.Unit == nil || l.mode == spec.OwnMember || l.mode == "" || !unit.ValidName(l.owner) {
+		return
+	}
+	for _, key := range []string{"Requires", "BindsTo"} {
+		for _, s := range use.Unit.List("Unit", key) {
+			if slices.Contains(use.Unit.Split(s), l.owner) {
+				n.Report(clientDependency, s.Pos, fmt.Sprintf("%s has %s=%s, so each restart of the proxy stops it too", use.Name(), key, l.owner), "use Wants= with After=")
+			}
+		}
+	}
+	if proxy := n.Unit(l.owner); !slices.Contains(use.Unit.Words("Unit", "After"), l.owner) && !slices.Contains(proxy.Words("Unit", "Before"), use.Name()) {
+		n.Report(clientDependency.As(lint.Info), use.Pos, fmt.Sprintf("%s uses the proxy %s but may start before it", use.Name(), l.owner),
+			"add Wants= and After=, as `kubectl etcdproxy apply --consumer "+string(use.Role)+"` does")
+	}
+}

@@ -1,0 +1,127 @@
+package rules
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+const useBuiltin = "use `kubectl etcdproxy apply --endpoints URL,…`, whose proxy needs no etcd"
+
+func (e *etcd) checkV2Proxy() {
+	mode, cluster := e.Get("proxy"), e.Get("initial-cluster")
+	if e.since(6) {
+		outcome := "it exits"
+		if !strings.HasPrefix(mode.Name, "-") {
+			outcome = "it ignores " + mode.Name + " and starts as a member; with no initial cluster, of a new and empty one that takes writes"
+		}
+		e.report(proxyUnsupported, mode, launch.Lacks(e.version, "v2")+": "+outcome, useBuiltin)
+		return
+	}
+	if !e.sound("initial-cluster") {
+		return
+	}
+	if !cluster.IsSet() && !e.Get("discovery").IsSet() && !e.Get("discovery-srv").IsSet() {
+		e.report(proxyEndpoints, mode, fmt.Sprintf("%s is %s, but with no %s the proxy finds no member", mode.Name, mode.Value, cluster.Name), "list the members' peer URLs there")
+	}
+	name, known := e.name()
+	for _, p := range parseCluster(cluster.Value) {
+		urls := launch.Setting{Value: p.url}.URLs()
+		switch {
+		case len(urls) == 0:
+		case known && e.Get("name").IsSet() && p.name == name, slices.Contains(e.Get(peerSide.advertise).URLs(), urls[0]):
+			rule := proxyOnMember
+			if e.bootstrapped() {
+				rule = rule.As(lint.Warning)
+			}
+			e.report(rule, mode, fmt.Sprintf("%s lists this node as the member %s, but with %s and no data it starts as a proxy, and the cluster is a vote short", cluster.Name, p.name, mode.Name),
+				"on a member, remove "+mode.Name+" or set it to off")
+			return
+		case urls[0].Port == 2379:
+			e.report(proxyEndpoints.As(lint.Warning), cluster, fmt.Sprintf("%s has the client URL %s, and the v2 proxy asks for members only at their peer URLs", cluster.Name, p.url),
+				"give the peer URL, on port 2380 unless it was changed")
+		}
+	}
+	if e.bootstrapped() {
+		e.report(proxyOnMember, mode, fmt.Sprintf("%s holds a member's data, so etcd ignores %s and starts as that member", e.Get("data-dir").Value, mode.Name),
+			"give the proxy a data directory of its own")
+	}
+	e.checkLending(e.Get("peer-cert-file"), e.Get("client-cert-auth").IsTrue() && !slices.ContainsFunc(e.Listens().URLs(), isPlainAndPublic))
+}
+
+func isPlainAndPublic(u endpoints.URL) bool { return !u.TLS && !u.IsLoopback() }
+
+// checkLending is for a proxy that shows members its own certificate. guarded says that it asks its clients for theirs.
+func (e *etcd) checkLending(cert launch.Setting, guarded bool) {
+	listen := e.Listens()
+	if i := slices.IndexFunc(listen.URLs(), func(u endpoints.URL) bool { return !u.IsLoopback() }); i >= 0 && cert.IsSet() && !guarded && e.HostNetwork {
+		e.report(lendsCertificate, listen, fmt.Sprintf("anyone who reaches %s, set by %s, uses etcd with the proxy's certificate %s", listen.URLs()[i].HostPort(), listen.Name, cert.Value),
+			"listen on 127.0.0.1, or "+useBuiltin)
+	}
+}
+
+func (e *etcd) checkSubcommand() {
+	if e.version != nil {
+		if lack := launch.Lacks(e.version, e.Subcommand); lack != "" {
+			e.n.Report(proxyUnsupported, e.Pos, lack+", so it exits", useBuiltin)
+			return
+		}
+	}
+	if !slices.ContainsFunc(e.Stray, func(a unit.Arg) bool { return a.Value == "start" || filledInLater.MatchString(a.Value) }) {
+		e.n.Report(strayArgument, e.Pos, "`etcd "+e.Subcommand+"` without `start` runs no proxy", "write `etcd "+e.Subcommand+" start`")
+	}
+	for _, flag := range []string{"listen-addr", "endpoints"} {
+		if v := e.Env[launch.Variable(flag)]; v.Value != "" && !e.Get(flag).IsSet() {
+			e.n.Report(settingIgnored, v.Pos, fmt.Sprintf("etcd %s ignores %s and keeps its default", e.Subcommand, v.Name), fmt.Sprintf("pass it as --%s=${%s}", flag, v.Name))
+		}
+	}
+	if listen := e.Listens(); e.sound("listen-addr") {
+		if _, _, err := net.SplitHostPort(listen.Value); err != nil || strings.Contains(listen.Value, "://") {
+			e.spoilt["listen-addr"] = true
+			e.report(urlInvalid, listen, "etcd "+e.Subcommand+" exits: --listen-addr takes no scheme, and needs a port", "write HOST:PORT")
+		}
+	}
+	if e.sound("endpoints") && !e.Get("discovery-srv").IsSet() {
+		e.checkEndpoints()
+	}
+	if cert := e.Get("cert"); e.Subcommand == "grpc-proxy" {
+		e.checkLending(cert, e.Get("trusted-ca-file").IsSet())
+		text, _ := host.ReadFile(e.n.FS, cert.Value) // one that is not here cannot be judged
+		if leaf := parseCertificate(text); leaf != nil && leaf.Subject.CommonName != "" && e.since(4) {
+			e.report(certificateFault, cert, fmt.Sprintf("grpc-proxy exits: %s has the common name %q, which every client would act under", cert.Value, leaf.Subject.CommonName),
+				"issue one without, or "+useBuiltin)
+		}
+	}
+}
+
+func (e *etcd) checkEndpoints() {
+	s := e.Get("endpoints")
+	if !s.IsSet() {
+		s.Value = "127.0.0.1:2379"
+	}
+	for text := range strings.SplitSeq(s.Value, ",") {
+		address := text[strings.LastIndex(text, "/")+1:]
+		if _, _, err := net.SplitHostPort(address); err != nil && e.Subcommand == "gateway" {
+			e.report(proxyEndpoints, s, fmt.Sprintf("the gateway exits: %q in --endpoints is not HOST:PORT", text), "give each member's port, and an IPv6 address in brackets")
+		}
+	}
+	if i := slices.IndexFunc(s.URLs(), func(u endpoints.URL) bool {
+		return u.IsLoopback() && e.Collides(u) || slices.ContainsFunc(e.Listens().URLs(), sameAddress(u))
+	}); i >= 0 {
+		e.report(proxyEndpoints, s, fmt.Sprintf("--endpoints has %s, which leads back to the %s itself", s.URLs()[i].HostPort(), e.Subcommand), "list the members' own addresses")
+	}
+	if e.Subcommand == "grpc-proxy" && strings.Contains(s.Value, "http://") && strings.Contains(s.Value, "https://") {
+		e.report(proxyEndpoints, s, "--endpoints mixes http and https, and grpc-proxy speaks one of them to every member", "use one scheme")
+	}
+}
+
+func sameAddress(u endpoints.URL) func(endpoints.URL) bool {
+	return func(other endpoints.URL) bool { return u.HostPort() == other.HostPort() }
+}

@@ -1,0 +1,114 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// removal is a flag that etcd has lacked since 3.minor.
+type removal struct {
+	flag    string // a prefix, if it ends in a dash
+	minor   uint
+	instead string
+}
+
+var removals = []removal{
+	{"ca-file", 4, "use trusted-ca-file with client-cert-auth"},
+	{"peer-ca-file", 4, "use peer-trusted-ca-file with peer-client-cert-auth"},
+	{"debug", 5, "use log-level"},
+	{"log-package-levels", 5, "use log-level"},
+	{"log-output", 5, "use log-outputs"},
+	{"enable-v2", 6, "remove it, and move the v2 clients to v3"},
+	{"proxy-", 6, "remove it"},
+	{"experimental-", 7, "use the flag without that prefix, or --feature-gates"},
+}
+
+func (e *etcd) removalOf(flag string) (removal, bool) {
+	i := slices.IndexFunc(removals, func(r removal) bool {
+		return e.since(r.minor) && (r.flag == flag || strings.HasSuffix(r.flag, "-") && strings.HasPrefix(flag, r.flag))
+	})
+	if i < 0 {
+		return removal{}, false
+	}
+	return removals[i], true
+}
+
+func (e *etcd) isRemoved(flag string) bool {
+	_, removed := e.removalOf(flag)
+	return removed
+}
+
+// checkSources looks at how flags, variables and the file stand to each other.
+func (e *etcd) checkSources() {
+	if len(e.Stray) > 0 && !slices.ContainsFunc(e.Args, func(a unit.Arg) bool { return filledInLater.MatchString(a.Value) }) {
+		e.n.Report(strayArgument, e.Stray[0].Pos, fmt.Sprintf("etcd exits, since %q belongs to no flag", e.Stray[0].Value),
+			"write a switch as --flag=true, and a list with no space after its commas")
+	}
+	for _, flag := range slices.Sorted(maps.Keys(e.Flags)) {
+		s, v := e.Flags[flag], e.Env[launch.Variable(flag)]
+		switch r, removed := e.removalOf(flag); {
+		case removed:
+			e.report(settingRemoved, s, fmt.Sprintf("etcd %s exits, since 3.%d removed %s", e.version, r.minor, s.Name), r.instead)
+		case e.ConfigFile != "":
+			e.checkOverridden(flag, s)
+		case v.Value != "" && !e.before(4):
+			// RHEL's unit does this with 3.3, so it takes a known version to call it a fault.
+			rule := flagAndVariable
+			if e.version == nil {
+				rule = rule.As(lint.Info)
+			}
+			e.n.Report(rule, v.Pos, fmt.Sprintf("%s is set, and so is %s at %s: from 3.4 on etcd exits, even if they agree", v.Name, s.Name, s.Pos), "keep one of the two")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
+		if rest, ok := strings.CutPrefix(name, "ETCD_"); ok && e.Env[name].Value != "" && !e.refersTo(name) {
+			v := e.Env[name]
+			e.checkVariable(strings.ToLower(strings.ReplaceAll(rest, "_", "-")), launch.Setting{Name: name, Value: v.Value, Pos: v.Pos})
+		}
+	}
+}
+
+// refersTo reports whether the unit's command passes the variable on by itself.
+func (e *etcd) refersTo(variable string) bool {
+	return strings.Contains(e.Command.Value, "$"+variable) || e.Image == "" && strings.Contains(e.Command.Value, "${"+variable+"}")
+}
+
+func (e *etcd) checkVariable(flag string, s launch.Setting) {
+	r, removed := e.removalOf(flag)
+	switch {
+	case removed && !strings.EqualFold(s.Value, "false") && r.flag != "proxy-" && (r.minor != 4 || !e.Get(strings.Replace(flag, "ca-", "trusted-ca-", 1)).IsSet()):
+		e.report(settingRemoved.As(lint.Warning), s, fmt.Sprintf("etcd %s ignores %s, which 3.%d removed", e.version, s.Name, r.minor), r.instead)
+	case slices.Contains(settings, flag):
+		if e.ConfigFile != "" && !strings.Contains(s.Pos.File, "/lib/systemd/") {
+			e.checkOverridden(flag, s)
+		}
+	default:
+		loosely := func(name string) string {
+			return strings.TrimSuffix(strings.ReplaceAll(strings.Replace(name, "advertised", "advertise", 1), "-", ""), "s")
+		}
+		meant := cmp.Or(misnomers[flag], flag)
+		if i := slices.IndexFunc(settings, func(known string) bool { return loosely(known) == loosely(meant) }); i >= 0 && !e.Get(settings[i]).IsSet() && settings[i] != "endpoints" {
+			e.report(settingIgnored, s, "etcd knows no "+s.Name+", and ignores it", "write "+launch.Variable(settings[i]))
+		}
+	}
+}
+
+// misnomers are the mistakes that come from one setting's name being unlike its neighbour's.
+var misnomers = map[string]string{
+	"advertise-peer-urls": "initial-advertise-peer-urls", "initial-advertise-client-urls": "advertise-client-urls",
+	"cluster-state": "initial-cluster-state", "cluster-token": "initial-cluster-token",
+}
+
+func (e *etcd) checkOverridden(flag string, s launch.Setting) {
+	if flag != "config-file" && e.Get(flag).Value != s.Value {
+		e.report(settingIgnored, s, fmt.Sprintf("etcd ignores %s: given a configuration file, it reads no other flag or variable", s.Name),
+			"move it into "+e.ConfigFile)
+	}
+}

@@ -1,0 +1,171 @@
+package rules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+var (
+	urlLists = []string{"listen-client-urls", "listen-peer-urls", "listen-metrics-urls", "advertise-client-urls", "initial-advertise-peer-urls"}
+	numbers  = []string{"heartbeat-interval", "election-timeout", "snapshot-count", "quota-backend-bytes", "max-request-bytes", "max-snapshots", "max-wals"}
+	choices  = map[string][]string{"initial-cluster-state": {"new", "existing"}, "proxy": {"off", "on", "readonly"}}
+	// settings are those whose values the rules read.
+	settings = slices.Concat(urlLists, numbers, launch.Switches, []string{
+		"name", "data-dir", "initial-cluster", "initial-cluster-state", "initial-cluster-token", "proxy", "discovery", "discovery-srv",
+		"cert-file", "key-file", "trusted-ca-file", "peer-cert-file", "peer-key-file", "peer-trusted-ca-file",
+		"listen-addr", "endpoints", "cacert", "cert", "key",
+	})
+
+	variableReference = regexp.MustCompile("\\$[{(\\w]|`|%[HlmiI]\\b")
+)
+
+// checkValues looks at each setting by itself.
+func (e *etcd) checkValues() {
+	for _, flag := range settings {
+		s := e.Get(flag)
+		if !s.IsSet() || flag == "version" {
+			continue
+		}
+		// Nothing expands what stands in an env file or in etcd's own file.
+		literal := e.ConfigFile != "" || e.inEnvFile(s)
+		e.spoilt[flag] = true
+		switch {
+		case literal && variableReference.MatchString(s.Value):
+			e.report(unexpanded, s, fmt.Sprintf("%s has a variable or a command that nothing expands there, so etcd gets that very text", s.Name),
+				"write the value itself")
+		case !literal && filledInLater.MatchString(s.Value):
+		case strings.ContainsAny(s.Value, `"'`) && (flag != "name" || !e.namedInCluster(s.Value)) && flag != "initial-cluster-token":
+			e.report(quotes, s, fmt.Sprintf("etcd gets the quotes in %s as part of its value, and cannot use it", s.Name),
+				"remove them: systemd strips only quotes around a whole value, and docker's --env-file strips none")
+		default:
+			e.spoilt[flag] = !e.checkSyntax(flag, s)
+		}
+	}
+	heartbeat, election := e.number("heartbeat-interval", 100), e.number("election-timeout", 1000)
+	if s := e.Get("election-timeout"); e.Complete && e.sound("heartbeat-interval", "election-timeout") && (election < 5*heartbeat || election > 50000) {
+		beat := e.Get("heartbeat-interval")
+		if !s.IsSet() {
+			s.Pos = beat.Pos
+		}
+		e.report(valueInvalid, s, fmt.Sprintf("etcd exits: %s is %d ms, and must be at least five times %s (%d ms) and at most 50000", s.Name, election, beat.Name, heartbeat),
+			"make it about ten times the heartbeat")
+	}
+}
+
+func (e *etcd) inEnvFile(s launch.Setting) bool {
+	if e.Unit == nil || strings.HasPrefix(s.Name, "-") {
+		return false
+	}
+	return !slices.ContainsFunc(e.Unit.Settings, func(line unit.Setting) bool { return line.Pos.File == s.Pos.File })
+}
+
+func (e *etcd) namedInCluster(name string) bool {
+	return slices.ContainsFunc(parseCluster(e.Get("initial-cluster").Value), func(p peer) bool { return p.name == name })
+}
+
+func (e *etcd) number(flag string, standard int64) int64 {
+	if n, err := strconv.ParseInt(e.Get(flag).Value, 0, 64); err == nil {
+		return n
+	}
+	return standard
+}
+
+func (e *etcd) checkSyntax(flag string, s launch.Setting) bool {
+	fix := ""
+	if strings.Contains(s.Value, " #") && e.inEnvFile(s) {
+		fix = "move the comment to a line of its own: in an env file it is part of the value"
+	}
+	var err error
+	rule := valueInvalid
+	switch {
+	case slices.Contains(urlLists, flag):
+		rule, fix = urlInvalid, cmp.Or(fix, "write SCHEME://HOST:PORT, with commas between several")
+		for text := range strings.SplitSeq(s.Value, ",") {
+			err = cmp.Or(err, validURL(text, strings.HasPrefix(flag, "listen-") && !e.before(2)))
+		}
+	case flag == "initial-cluster":
+		rule, fix = urlInvalid, cmp.Or(fix, "write NAME=SCHEME://HOST:PORT for each member, with commas between them")
+		err = validCluster(s.Value)
+	case slices.Contains(numbers, flag):
+		if _, bad := strconv.ParseInt(s.Value, 0, 64); bad != nil && e.ConfigFile == "" {
+			err = errors.New("it must be a whole number, with no unit")
+		}
+	case slices.Contains(launch.Switches, flag):
+		if _, bad := strconv.ParseBool(s.Value); bad != nil && e.ConfigFile == "" && !e.isRemoved(flag) {
+			err = errors.New("it must be true or false")
+		}
+	case choices[flag] != nil && !slices.Contains(choices[flag], s.Value) && (flag != "proxy" || !e.since(6)):
+		err = fmt.Errorf("it must be %s", strings.Join(choices[flag], " or "))
+	case fix != "":
+		e.report(rule, s, "the comment after "+s.Name+" becomes part of its value", fix)
+		return false
+	}
+	if err != nil {
+		e.report(rule, s, fmt.Sprintf("etcd cannot use %s: %v", s.Name, err), cmp.Or(fix, "correct the value"))
+	}
+	return err == nil
+}
+
+// validURL holds a URL to what etcd's own parser wants, which completes nothing.
+func validURL(text string, binds bool) error {
+	text = strings.TrimSpace(text)
+	u, err := url.Parse(text)
+	switch {
+	case text == "":
+		return errors.New("an entry is empty")
+	case strings.HasPrefix(text, "unix:"), strings.HasPrefix(text, "unixs:"):
+		return nil
+	case !strings.HasPrefix(strings.ToLower(text), "http://") && !strings.HasPrefix(strings.ToLower(text), "https://"):
+		return fmt.Errorf("%q does not start with http:// or https://", text)
+	case strings.Count(text, ":") > 2 && !strings.Contains(text, "[") && !strings.ContainsAny(text, " @"):
+		return fmt.Errorf("%q has an IPv6 address without brackets", text)
+	case err != nil:
+		return fmt.Errorf("%q is not a URL", text)
+	case u.Port() == "":
+		return fmt.Errorf("%q has no port", text)
+	case u.Path != "":
+		return fmt.Errorf("%q has a path, and a final slash counts as one", text)
+	case binds && u.Hostname() != "localhost" && u.Hostname() != "" && net.ParseIP(strings.Split(u.Hostname(), "%")[0]) == nil:
+		return fmt.Errorf("%q names a host, and etcd binds only an IP address or localhost", text)
+	}
+	return nil
+}
+
+// peer is one entry of an initial cluster.
+type peer struct{ name, url string }
+
+func parseCluster(text string) (peers []peer) {
+	for entry := range strings.SplitSeq(text, ",") {
+		if name, url, _ := strings.Cut(entry, "="); entry != "" {
+			peers = append(peers, peer{name, strings.TrimSpace(url)})
+		}
+	}
+	return peers
+}
+
+func validCluster(text string) error {
+	seen := map[string]string{}
+	for _, p := range parseCluster(text) {
+		if p.url == "" {
+			return fmt.Errorf("%q is not NAME=URL", p.name)
+		}
+		if err := validURL(p.url, false); err != nil {
+			return err
+		}
+		if other, repeated := seen[p.url]; repeated {
+			return fmt.Errorf("%s and %s both have %s", other, p.name, p.url)
+		}
+		seen[p.url] = p.name
+	}
+	return nil
+}
