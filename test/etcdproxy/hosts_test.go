@@ -64,6 +64,7 @@ func testEachModeCarriesAWrite(t *testing.T, s *site, n *lab.Host) {
 					n.Sh(fmt.Sprintf("%s put mode '%s'; %s get mode | grep -Fx '%[2]s'", c.ctl(endpoint), mode, c.ctl(c.members[0].url)))
 				}
 				etcdproxy(n, "status").Want(0, c.members[2].name, kind.version+".", "no drift")
+				etcdproxy(n, "check").Want(0)
 				if strings.Contains(mode, "--image") {
 					n.Run("docker", "inspect", "-f", "{{.HostConfig.Memory}} {{.HostConfig.CPUShares}}", "etcd-proxy").Want(0, "512000000 307")
 					etcdproxy(n, "apply --mode v2").Want(2)
@@ -78,7 +79,7 @@ func testEachModeCarriesAWrite(t *testing.T, s *site, n *lab.Host) {
 
 func testBuiltinLifecycle(t *testing.T, s *site, n *lab.Host) {
 	c := s.cluster(t, etcd34, "member", 3, "")
-	local := c.ctl("https://127.0.0.1:2379")
+	viaProxy := c.ctl("https://127.0.0.1:2379")
 	n.Write("/etc/systemd/system/report.service", "[Service]\nExecStart=/bin/sleep infinity\n")
 	n.Sh("systemctl start report; cp /usr/local/sbin/kubectl-etcdproxy /root/from-krew")
 	before, reportPID := snapshot(n), n.Property("report", "MainPID")
@@ -87,6 +88,7 @@ func testBuiltinLifecycle(t *testing.T, s *site, n *lab.Host) {
 	wantSnapshot(t, n, before)
 	n.Sh("/root/from-krew apply --consumer report " + c.flags() + "; rm /root/from-krew")
 	etcdproxy(n, "diff").Want(0)
+	etcdproxy(n, "check").Want(0)
 	if report := etcdproxy(n, "apply -o json").Want(0).Report(); report.Changed {
 		t.Errorf("a second apply changed %v", report.Changes)
 	}
@@ -101,7 +103,7 @@ func testBuiltinLifecycle(t *testing.T, s *site, n *lab.Host) {
 	// A change of endpoints keeps the process and its connections.
 	const connection = "ss -Htn state established dport = 2379 | awk '{print $3}'"
 	etcdproxy(n, "apply --probe-timeout 2s").Want(0, "restart etcd-proxy.service")
-	n.Sh("systemd-run -u watcher " + local + " watch key")
+	n.Sh("systemd-run -u watcher " + viaProxy + " watch key")
 	n.Await(`test -n "$(` + connection + `)"`)
 	pid, port := n.Property("etcd-proxy", "MainPID"), n.Sh(connection)
 	etcdproxy(n, "apply --endpoints "+c.members[0].url).Want(0, "reload etcd-proxy.service")
@@ -134,7 +136,7 @@ func testBuiltinLifecycle(t *testing.T, s *site, n *lab.Host) {
 
 	n.Reboot()
 	n.Sh("systemctl is-active etcd-proxy")
-	n.Await(local + " put booted yes")
+	n.Await(viaProxy + " put booted yes")
 
 	c.members[2].kill()
 	etcdproxy(n, "apply --listen 127.0.0.1:23790").Want(0, c.members[2].url, "connection refused")
