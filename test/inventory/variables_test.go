@@ -16,7 +16,7 @@ docker_daemon_graph: /data/docker
 docker_log_opts: "--log-opt max-size=50m --log-opt max-file=5"
 docker_options: >-
   --insecure-registry={{ kube_service_addresses }} --graph={{ docker_daemon_graph }}
-  {{ docker_log_opts }} --mtu 1400 --label "rack=a 1" --exec-opt native.cgroupdriver=systemd
+  {{ docker_log_opts }} --mtu 1400 --label no=#1 --label "rack=a 1" --exec-opt native.cgroupdriver=systemd
 docker_registry_mirrors: [https://mirror.example.com]
 containerd_use_systemd_cgroup: yes
 containerd_registries_mirrors:
@@ -46,7 +46,7 @@ func TestRuntimeVariables(t *testing.T) {
 	for runtime, want := range map[string]string{
 		"docker": `
 dockerBinDir: /usr/bin
-dockerOpts: [--mtu=1400, --label=rack=a 1]
+dockerOpts: [--mtu=1400, "--label=no=#1", --label=rack=a 1]
 registryMirrors: [https://mirror.example.com]
 insecureRegistries: [10.233.0.0/18]
 logOpts: {max-size: 50m, max-file: "5"}

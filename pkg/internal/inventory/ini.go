@@ -93,7 +93,7 @@ func (p *iniParser) open(name, section string, at Place) error {
 }
 
 func (p *iniParser) host(line string, at Place) error {
-	words, err := shellWords(line)
+	words, err := shellWords(line, true)
 	if err != nil {
 		return at.errorf("%w", err)
 	}
@@ -122,13 +122,13 @@ func iniValue(written string, at Place) *value {
 	return &value{kind: text, text: written, place: at}
 }
 
-// shellWords splits a line as Python's shlex does, for which a # starts a comment even within a word.
-func shellWords(line string) ([]string, error) {
+// shellWords splits a line as Python's shlex does, for which a comment may start even within a word.
+func shellWords(line string, comments bool) ([]string, error) {
 	var words []string
 	var word []byte
 	var quote byte
 	inWord := false
-	for i := 0; i < len(line) && (quote != 0 || line[i] != '#'); i++ {
+	for i := 0; i < len(line) && (!comments || quote != 0 || line[i] != '#'); i++ {
 		switch c := line[i]; {
 		case c == '\\' && quote != '\'':
 			if i++; i == len(line) {
@@ -161,5 +161,5 @@ func shellWords(line string) ([]string, error) {
 
 // Words splits a variable that holds command-line options.
 func Words(options string) ([]string, error) {
-	return shellWords(strings.NewReplacer("\\\n", " ", "\n", " ").Replace(options))
+	return shellWords(strings.NewReplacer("\\\n", " ", "\n", " ").Replace(options), false)
 }

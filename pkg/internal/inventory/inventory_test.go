@@ -124,11 +124,13 @@ loop: "{{ pool }}"
 pool: "{{ loop }}"
 unknown: "{{ ansible_default_ipv4.address }}"
 inText: "a {{ site }}"
+options: "--graph={{ docker_daemon_graph }}"
 b0: aaaaaaaaaa
 ` + multiplying(12, "b%d: \"%s\"\n", "{{ b%d }}%d"),
 	})
 	for name, want := range map[string]string{
 		"url": "http://proxy.example.com:3128", "deep": "1.10", "self": "n1 n1.example.com", "viaRaw": "<{{ kept }}>", "absent": "",
+		"options": "--graph=/var/lib/docker", "docker_daemon_graph": "",
 	} {
 		var r Reader
 		if got := r.Of(inv.hostOrder[0]).Var(name).Text(); got != want || r.Err() != nil {

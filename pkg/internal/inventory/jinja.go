@@ -90,7 +90,7 @@ func (r *resolver) follow(name, selectors string) (*value, error) {
 	if files := r.scope.encryptedFiles(); len(files) > 0 {
 		return nil, fmt.Errorf("%s%s is not set, unless in %s, which is encrypted with ansible-vault; give the setting by a flag or -f", name, selectors, strings.Join(files, " or "))
 	}
-	return nil, fmt.Errorf("%s%s is not set in the inventory, and neither Kubespray's defaults nor facts are known here; set it, or give the setting by a flag or -f", name, selectors)
+	return nil, fmt.Errorf("%s%s is not set in the inventory, and facts and most of Kubespray's defaults are unknown here; set it, or give the setting by a flag or -f", name, selectors)
 }
 
 func (r *resolver) lookup(name string) *value {
@@ -101,5 +101,9 @@ func (r *resolver) lookup(name string) *value {
 		short, _, _ := strings.Cut(r.scope.Name, ".")
 		return &value{kind: verbatim, text: short}
 	}
-	return r.scope.layers.get(name)
+	v := r.scope.layers.get(name)
+	if usual, known := roleDefaults[name]; v == nil && known && len(r.scope.encryptedFiles()) == 0 {
+		return &value{kind: verbatim, text: usual, place: r.scope.place}
+	}
+	return v
 }

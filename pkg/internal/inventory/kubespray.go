@@ -11,6 +11,16 @@ const (
 	Etcd            = "etcd"
 )
 
+// roleDefaults are those of Kubespray's that inventories refer to, and that have stayed the same since 2.3.
+// They only complete a reference: a variable that is absent still states nothing.
+var roleDefaults = map[string]string{
+	"docker_daemon_graph":    "/var/lib/docker",
+	"docker_log_opts":        "--log-opt max-size=50m --log-opt max-file=5",
+	"etcd_config_dir":        "/etc/ssl/etcd",
+	"kube_pods_subnet":       "10.233.64.0/18",
+	"kube_service_addresses": "10.233.0.0/18",
+}
+
 // deriveGroups does what Kubespray's first play does with group_by. So
 // group_vars/k8s_cluster applies although no section names that group.
 func (inv *Inventory) deriveGroups() {
