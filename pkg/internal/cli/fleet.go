@@ -82,7 +82,7 @@ func (r *fleetRun[S]) perform(cmd *cobra.Command) ([]fleet.Result, error) {
 }
 
 func (in *invocation[S]) newFleet() (*fleet.Fleet, error) {
-	loader := in.kube.ToRawKubeConfigLoader()
+	loader := in.kube.loader()
 	if raw, err := loader.RawConfig(); err == nil && len(raw.Clusters) == 0 && !in.kubeFlags.Changed("server") && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		return nil, errors.New("a choice of nodes needs a kubeconfig, and there is none: give --kubeconfig, or set " + clientcmd.RecommendedConfigPathEnvVar)
 	}

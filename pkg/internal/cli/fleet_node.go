@@ -113,7 +113,7 @@ func (a *app[S]) kubeconfig() clientcmd.ClientConfig {
 	if a.task != nil {
 		return a.task.kube
 	}
-	return a.kube.ToRawKubeConfigLoader()
+	return a.kube.loader()
 }
 
 func (a *app[S]) runID() string {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 )
 
 // Streams are a run's standard input, output and error.
@@ -32,7 +31,7 @@ type app[S any] struct {
 	output    string
 	root      string
 	timeout   time.Duration
-	kube      *genericclioptions.ConfigFlags
+	kube      kubeConfig
 	kubeFlags *pflag.FlagSet
 
 	// task is set on a node that works for a client.
@@ -82,8 +81,7 @@ func (a *app[S]) rootCommand() *cobra.Command {
 	flags.StringVarP(&a.output, "output", "o", "text", "output `format`: text, json or yaml")
 	flags.StringVar(&a.root, "root", "", "work on the files in `DIR`, an image or a copy of a node, and on nothing that runs")
 	flags.DurationVar(&a.timeout, "timeout", 2*time.Minute, "the longest wait for the lock, for a service, or for a check")
-	a.kube, a.kubeFlags = genericclioptions.NewConfigFlags(true), pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
-	a.kube.AddFlags(a.kubeFlags)
+	a.kubeFlags = a.kube.flags()
 	flags.AddFlagSet(a.kubeFlags)
 
 	for _, v := range a.verbs() {
@@ -92,7 +90,9 @@ func (a *app[S]) rootCommand() *cobra.Command {
 	for _, c := range a.Commands {
 		root.AddCommand(a.verbCommand(a.ownVerb(c)))
 	}
-	root.AddCommand(a.optionsCommand(), a.nodeCommand())
+	root.AddCommand(a.optionsCommand(), a.completionCommand(), a.nodeCommand(), a.describeCommand())
+	root.SetHelpCommand(a.helpCommand())
+	a.completeCommonFlags(root)
 	return root
 }
 
@@ -141,6 +141,8 @@ func (a *app[S]) command(v verb[S], noun *Noun[S]) *cobra.Command {
 		v.flags(in, cmd.Flags())
 	}
 	in.addNodeFlags(cmd)
+	in.addHelp(cmd)
+	in.addCompletion(cmd)
 	cmd.Run = func(cmd *cobra.Command, _ []string) {
 		err := in.checkCommonFlags()
 		if err == nil && in.onNodes() {

@@ -25,6 +25,8 @@ type Option[S any] struct {
 	Set    func(s *S, value string) error
 	// Unset drops one entry or, given "", the whole setting.
 	Unset func(s *S, entry string) error
+	// Choices, if set, returns the values of a type that OneOf reads, for completion.
+	Choices func() []string
 }
 
 // Scalar is an option with one value. A field whose zero value can be stated is a pointer.
@@ -35,6 +37,7 @@ func Scalar[S, T any](name, usage string, field func(*S) *T) Option[S] {
 	}
 	return Option[S]{
 		Name: name, Usage: usage, Switch: kind == reflect.TypeFor[bool](),
+		Choices: func() []string { return choicesOf(kind) },
 		Set: func(s *S, value string) error {
 			if value == "" {
 				return fmt.Errorf("the value is empty; to drop the setting, use --unset %s", name)
@@ -116,7 +119,7 @@ func Within[S, E any](piece func(*S) *E, options []Option[E]) []Option[S] {
 	outer := make([]Option[S], len(options))
 	for i, o := range options {
 		outer[i] = Option[S]{
-			Name: o.Name, Usage: o.Usage, Switch: o.Switch,
+			Name: o.Name, Usage: o.Usage, Switch: o.Switch, Choices: o.Choices,
 			Set:   func(s *S, value string) error { return o.Set(piece(s), value) },
 			Unset: func(s *S, entry string) error { return o.Unset(piece(s), entry) },
 		}
@@ -133,7 +136,25 @@ func OneOf[T ~string](into *T, text []byte, values ...T) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
+	return &notOneOfError{string(text), names}
+}
+
+// notOneOfError keeps the values for choicesOf.
+type notOneOfError struct {
+	text   string
+	values []string
+}
+
+func (e *notOneOfError) Error() string {
+	return fmt.Sprintf("%q is not one of %s", e.text, strings.Join(e.values, ", "))
+}
+
+// choicesOf returns the values of a type that OneOf reads, which names them when it refuses another.
+func choicesOf(t reflect.Type) []string {
+	if refusal, ok := errors.AsType[*notOneOfError](parse("?", reflect.New(t).Elem())); ok {
+		return refusal.values
+	}
+	return nil
 }
 
 // parse reads one value from text.

@@ -1,0 +1,96 @@
+package manual
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// ManPage returns a plugin's page for section 1. A flag is explained where it first appears.
+func ManPage(plugin Plugin, others []Plugin, version string, date time.Time) string {
+	var page strings.Builder
+	// line writes a macro, or one that is empty, and its text.
+	line := func(macro, text string) {
+		if macro == "" {
+			fmt.Fprintf(&page, "\\&%s\n", strings.ReplaceAll(escapeRoff(text), "\n", "\n\\&"))
+		} else {
+			fmt.Fprintln(&page, strings.TrimSpace(macro+" "+escapeRoff(text)))
+		}
+	}
+	paragraphs := func(text string) {
+		for paragraph := range strings.SplitSeq(text, "\n\n") {
+			line(".PP", "")
+			line("", paragraph)
+		}
+	}
+	examples := func(lines []string) {
+		page.WriteString(".IP\n.EX\n")
+		line("", strings.Join(lines, "\n"))
+		line(".EE", "")
+	}
+	explained := map[Flag]bool{}
+	flags := func(group Group) {
+		var repeats []string
+		for _, flag := range group.Flags {
+			if explained[flag] {
+				repeats = append(repeats, "--"+flag.Name)
+				continue
+			}
+			explained[flag] = true
+			line(".TP", "")
+			line(".B", flag.spelling())
+			line("", flag.meaning())
+		}
+		if repeats != nil {
+			paragraphs(group.Title + ", as above: " + strings.Join(repeats, ", ") + ".")
+		}
+	}
+
+	root := plugin.Commands[0]
+	fmt.Fprintf(&page, ".TH KUBECTL-%s 1 %s \"nodeprep %s\"\n.nh\n.ad l\n", strings.ToUpper(plugin.Name), date.UTC().Format(time.DateOnly), version)
+	line(".SH", "NAME")
+	fmt.Fprintf(&page, "kubectl-%s \\- %s\n", plugin.Name, escapeRoff(root.Short))
+	line(".SH", "SYNOPSIS")
+	line(".B", root.Synopsis)
+	line(".SH", "DESCRIPTION")
+	paragraphs(root.Long)
+	examples(root.Examples)
+	line(".SH", "COMMANDS")
+	for _, command := range plugin.Commands[1:] {
+		line(".SS", command.Synopsis)
+		paragraphs(command.Long)
+		examples(command.Examples)
+		for _, group := range command.Groups {
+			flags(group)
+		}
+	}
+	for _, group := range plugin.Shared {
+		line(".SH", strings.ToUpper(group.Title))
+		flags(group)
+	}
+	line(".SH", "SEE ALSO")
+	for _, other := range others {
+		if other.Name != plugin.Name {
+			line(".BR", "kubectl-"+other.Name+" (1),")
+		}
+	}
+	line(".BR", "kubectl (1)")
+	return page.String()
+}
+
+// escapeRoff keeps hyphens and quotes as typed, so that a command can be copied from the page.
+func escapeRoff(text string) string {
+	var escaped strings.Builder
+	special := map[rune]string{'\\': `\e`, '-': `\-`, '"': `\(dq`, '\'': `\(aq`, '`': `\(ga`, '~': `\(ti`, '^': `\(ha`}
+	for _, r := range text {
+		switch {
+		case special[r] != "":
+			escaped.WriteString(special[r])
+		case r > '~':
+			fmt.Fprintf(&escaped, `\[u%04X]`, r)
+		default:
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
