@@ -1,26 +1,52 @@
 PLUGINS := $(notdir $(wildcard cmd/kubectl-*))
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX  ?= /usr/local
 PKGS    ?= ./...
 BENCH   ?= .
+
+# krew takes only semantic versions, so a checkout with no tag counts from v0.0.0.
+ifndef VERSION
+VERSION := $(shell git describe --tags --match 'v[0-9]*' --abbrev=12 --dirty 2>/dev/null || \
+	echo "v0.0.0-$$(git describe --always --exclude '*' --abbrev=12 --dirty 2>/dev/null | sed 's/^/g/' | grep . || echo dev)")
+endif
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 946684800)
+
+# For dist; see docs/install.md.
+PLATFORMS     ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+DOWNLOAD_BASE ?= https://unpublished.invalid/$(VERSION)
+MAINTAINER    ?= The nodeprep authors
+NFPM          ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # grpcnotrace keeps text/template out of the binaries; with it in, the linker
 # drops no method and each grows by 11 to 21 MB.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath -tags=grpcnotrace
-LDFLAGS := -s -w -X github.com/nodeprep/nodeprep/pkg/internal/cli.version=$(VERSION)
+BUILD   := go build -buildvcs=false -ldflags '-s -w -X github.com/nodeprep/nodeprep/pkg/internal/cli.version=$(VERSION)'
+RELEASE  = go run ./internal/release -version '$(VERSION)' -epoch '$(SOURCE_DATE_EPOCH)'
 
-.PHONY: build install demo test lint bench clean
+.PHONY: build install demo docs dist test lint bench clean
 
 build:
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	$(BUILD) -o bin/ ./cmd/...
 
 install: build
-	install -d '$(DESTDIR)$(PREFIX)/bin'
+	$(RELEASE) -out '$(DESTDIR)$(PREFIX)' share
 	install -m 755 $(addprefix bin/,$(PLUGINS)) '$(DESTDIR)$(PREFIX)/bin/'
 
 demo: build
 	examples/demo/run
+
+# Rewrites docs/reference.md and docs/settings.schema.json.
+docs: build
+	$(RELEASE) -out docs docs
+
+dist: build
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} GOAMD64=v1 GOARM64=v8.0 $(BUILD) -o dist/build/$$platform/ ./cmd/... || exit; \
+	done
+	$(RELEASE) -build dist/build -out dist -download-base '$(DOWNLOAD_BASE)' -maintainer '$(MAINTAINER)' -nfpm '$(NFPM)' dist
+	rm -r dist/build
+	$(if $(findstring .invalid/,$(DOWNLOAD_BASE)),@echo 'The krew manifests name no real address: set DOWNLOAD_BASE before you publish them.')
 
 test: build
 	test/lab/setup

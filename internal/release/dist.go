@@ -1,0 +1,171 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// release is all that goes into one. The same release gives the same bytes.
+type release struct {
+	plugins                  []plugin
+	version                  string
+	date                     time.Time
+	downloadBase, maintainer string
+	build, out               string
+	nfpm                     []string
+}
+
+type platform struct{ os, arch string }
+
+func (p platform) String() string { return p.os + "-" + p.arch }
+
+// file is one file of an archive or a package, and where it comes from.
+type file struct {
+	path, source string
+	mode         os.FileMode
+}
+
+func (r release) pack() error {
+	if err := r.validate(); err != nil {
+		return err
+	}
+	platforms, err := r.platforms()
+	if err != nil {
+		return err
+	}
+	stage, err := os.MkdirTemp("", "release")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(stage)
+	prefix, notices := filepath.Join(stage, "usr"), filepath.Join(stage, "THIRD_PARTY_LICENSES")
+	if err := errors.Join(r.writeShared(prefix), writeNotices(notices, platforms), os.MkdirAll(r.out, 0o755)); err != nil {
+		return err
+	}
+	licences := []file{{"LICENSE", "LICENSE", 0o644}, {filepath.Base(notices), notices, 0o644}}
+
+	var published []string
+	for _, target := range platforms {
+		for _, p := range r.plugins {
+			files := append([]file{{p.program(), r.binary(p, target), 0o755}, {p.shim(), filepath.Join(prefix, "bin", p.shim()), 0o755}}, licences...)
+			for _, node := range platforms {
+				if node.os == "linux" && node != target { // where fleet.FindBinaries looks
+					files = append(files, file{"node/" + node.String() + "/" + p.program(), r.binary(p, node), 0o755})
+				}
+			}
+			if err := r.writeArchive(r.archiveName(p, target), files); err != nil {
+				return err
+			}
+			published = append(published, r.archiveName(p, target))
+		}
+		if target.os == "linux" {
+			packages, err := r.writePackages(target, prefix, licences)
+			if err != nil {
+				return err
+			}
+			published = append(published, packages...)
+		}
+	}
+	sums, err := r.writeChecksums(published)
+	if err != nil {
+		return err
+	}
+	for _, p := range r.plugins {
+		if err := r.writeManifest(p, platforms, sums); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r release) validate() error {
+	if !regexp.MustCompile(`^v(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[0-9A-Za-z.-]+)?$`).MatchString(r.version) {
+		return fmt.Errorf("krew takes no version %q: tag the commit like v1.2.3, or set VERSION", r.version)
+	}
+	if base, err := url.Parse(r.downloadBase); err != nil || base.Host == "" || base.Scheme != "https" && base.Scheme != "http" {
+		return fmt.Errorf("DOWNLOAD_BASE %q is not an https URL", r.downloadBase)
+	}
+	return nil
+}
+
+func (r release) platforms() (platforms []platform, err error) {
+	folders, _ := filepath.Glob(filepath.Join(r.build, "*-*"))
+	for _, folder := range folders {
+		system, arch, _ := strings.Cut(filepath.Base(folder), "-")
+		platforms = append(platforms, platform{system, arch})
+	}
+	if platforms == nil {
+		return nil, fmt.Errorf("%s has no folder OS-ARCH of built plugins", r.build)
+	}
+	return platforms, nil
+}
+
+func (r release) binary(p plugin, target platform) string {
+	return filepath.Join(r.build, target.String(), p.program())
+}
+
+func (r release) archiveName(p plugin, target platform) string {
+	return fmt.Sprintf("%s_%s_%s_%s.tar.gz", p.program(), r.version, target.os, target.arch)
+}
+
+func (r release) writeArchive(name string, files []file) error {
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(zip)
+	folders := map[string]bool{}
+	for _, f := range files {
+		data, err := os.ReadFile(f.source)
+		if err != nil {
+			return err
+		}
+		var headers []*tar.Header
+		for i, c := range f.path { // krew creates no folder that an archive does not list
+			if folder := f.path[:i+1]; c == '/' && !folders[folder] {
+				folders[folder] = true
+				headers = append(headers, &tar.Header{Name: folder, Typeflag: tar.TypeDir, Mode: 0o755})
+			}
+		}
+		for _, header := range append(headers, &tar.Header{Name: f.path, Mode: int64(f.mode), Size: int64(len(data))}) {
+			header.ModTime = r.date
+			if err := archive.WriteHeader(header); err != nil {
+				return err
+			}
+		}
+		if _, err := archive.Write(data); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(archive.Close(), zip.Close()); err != nil {
+		return err
+	}
+	return writeFile(filepath.Join(r.out, name), packed.Bytes(), 0o644)
+}
+
+// writeChecksums writes them as sha256sum does, and returns them by name.
+func (r release) writeChecksums(names []string) (map[string]string, error) {
+	sums := map[string]string{}
+	for _, name := range names {
+		data, err := os.ReadFile(filepath.Join(r.out, name))
+		if err != nil {
+			return nil, err
+		}
+		sums[name] = fmt.Sprintf("%x", sha256.Sum256(data))
+	}
+	var list []byte
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		list = fmt.Appendf(list, "%s  %s\n", sums[name], name)
+	}
+	return sums, writeFile(filepath.Join(r.out, "checksums.txt"), list, 0o644)
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// writeNotices gathers the licences of the modules in the binaries, which must travel with them.
+func writeNotices(path string, platforms []platform) error {
+	folders := map[string]string{}
+	for _, target := range platforms {
+		list := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", "./cmd/...")
+		list.Env, list.Stderr = append(os.Environ(), "GOOS="+target.os, "GOARCH="+target.arch), os.Stderr
+		out, err := list.Output()
+		if err != nil {
+			return fmt.Errorf("list the modules for %s: %w", target, err)
+		}
+		for line := range strings.Lines(string(out)) {
+			module, folder, _ := strings.Cut(strings.TrimSpace(line), " ")
+			folders[module] = folder
+		}
+	}
+	isLicence := regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)`)
+	text := []byte("These programs contain the modules below, and the Go standard library, whose licence is that of golang.org/x/sys.\n")
+	for _, module := range slices.Sorted(maps.Keys(folders)) {
+		entries, err := os.ReadDir(folders[module])
+		if err != nil {
+			return err
+		}
+		entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.IsDir() || !isLicence.MatchString(e.Name()) })
+		if len(entries) == 0 {
+			return fmt.Errorf("the module %s has no licence file, so it cannot be shipped", module)
+		}
+		for _, entry := range entries {
+			licence, err := os.ReadFile(filepath.Join(folders[module], entry.Name()))
+			if err != nil {
+				return err
+			}
+			text = fmt.Appendf(text, "\n======== %s: %s ========\n\n%s", module, entry.Name(), licence)
+		}
+	}
+	return writeFile(path, text, 0o644)
+}
