@@ -210,3 +210,18 @@ func TestRefusals(t *testing.T) {
 		})
 	}
 }
+
+func TestImportsThroughLinksEnd(t *testing.T) {
+	for _, pattern := range []string{"a/config.toml", strings.Repeat("*/", 20) + "*.toml"} {
+		t.Run(pattern, func(t *testing.T) {
+			i := newImage(t, files{configFile: "version = 2\nimports = ['" + pattern + "']\n"})
+			for _, link := range []string{"a", "b"} {
+				if err := os.Symlink(".", i.dir+"/etc/containerd/"+link); err != nil {
+					t.Fatal(err)
+				}
+			}
+			i.nodeprep("check").Want(1, "the imports do not end")
+			i.nodeprep("apply").Want(2, "the imports do not end")
+		})
+	}
+}

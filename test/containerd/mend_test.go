@@ -74,6 +74,20 @@ func TestMendsAndUndoes(t *testing.T) {
 		n.apply(true)
 	})
 
+	step("settings follow the runtime", "version = 2\n", func(t *testing.T, n node) {
+		const mirror, hosts = "https://mirror.invalid", "/etc/containerd/certs.d/docker.io/hosts.toml"
+		original := n.files()
+		n.apply(true, "--runtime", "containerd", "--registry-mirror", mirror)
+		n.apply(true, "--runtime", "docker")
+		n.Sh("test ! -e " + hosts + " && docker info | grep " + mirror)
+		n.apply(true, "--runtime", "containerd")
+		n.Run("docker", "info").Want(0).Without(mirror)
+		n.nodeprep("remove").Want(0)
+		if n.files() != original {
+			t.Error("remove did not restore the files")
+		}
+	})
+
 	step("Docker's containers", "version = 2\n", func(t *testing.T, n node) {
 		const inspect = "docker inspect -f '{{.State.Pid}}' web"
 		n.Busybox()

@@ -71,8 +71,10 @@ func TestTOMLRename(t *testing.T) {
 
 func TestTOMLFaultsHaveLines(t *testing.T) {
 	for doc, line := range map[string]int{
-		"a = 1\nb = \n":      2,
-		"a = 1\n\na = 2\n":   3,
+		"a = 1\nb = \n":                          2,
+		"a = 1\n\na = 2\n":                       3,
+		strings.Repeat("[[x]]\n", maxTOMLKeys+1): maxTOMLKeys + 1,
+		"\nx = {" + strings.Repeat("a.", maxTOMLDepth) + "a = 1, b = 1}": 2,
 		"[x]\n[y]\n[x]\n":    3,
 		"\nt = 1\n":          2,
 		"\n\n[t.a]\n":        3,

@@ -9,8 +9,12 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// maxTOMLSize is far above any real file. The decoder's time grows with the square of a table's keys.
-const maxTOMLSize = 256 << 10
+// The limits are far above any real file. The decoder's time grows with the square of a table's keys.
+const (
+	maxTOMLSize  = 256 << 10
+	maxTOMLKeys  = 2000
+	maxTOMLDepth = 32
+)
 
 // TOMLNode is a table or a value, with the line that first names it.
 type TOMLNode struct {
@@ -88,14 +92,6 @@ func parseTOML(doc string) (*tomlDocument, error) {
 		return nil, &SyntaxError{1, "the file is saved as UTF-16; save it as UTF-8"}
 	}
 	d := &tomlDocument{text: strings.TrimPrefix(doc, BOM), root: &TOMLNode{}}
-	var values map[string]any
-	if err := toml.Unmarshal([]byte(d.text), &values); err != nil {
-		line := 1
-		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ = at.Position()
-		}
-		return nil, &SyntaxError{line, "not valid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
-	}
 	var parser unstable.Parser
 	var table []string
 	for parser.Reset([]byte(d.text)); parser.NextExpression(); {
@@ -106,6 +102,18 @@ func parseTOML(doc string) (*tomlDocument, error) {
 			item.header, table = true, item.path
 			d.items = append(d.items, item)
 		}
+		if last := d.items[len(d.items)-1]; len(d.items) > maxTOMLKeys || len(last.path) > maxTOMLDepth {
+			return nil, &SyntaxError{LineAt(d.text, last.start), "the file is past the limit of 2,000 keys, 32 deep"}
+		}
+	}
+	// The decoder also reports where the parser stopped.
+	var values map[string]any
+	if err := toml.Unmarshal([]byte(d.text), &values); err != nil {
+		line := 1
+		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ = at.Position()
+		}
+		return nil, &SyntaxError{line, "not valid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
 	}
 	d.buildTree(values)
 	return d, nil
@@ -132,7 +140,8 @@ func (d *tomlDocument) addPair(pair *unstable.Node, table []string, inline bool)
 		}
 	}
 	d.items = append(d.items, item)
-	for members := value.Children(); value.Kind == unstable.InlineTable && members.Next(); {
+	// An item that is too deep stays the last, for the caller to find.
+	for members := value.Children(); value.Kind == unstable.InlineTable && len(d.items[len(d.items)-1].path) <= maxTOMLDepth && members.Next(); {
 		d.addPair(members.Node(), item.path, true)
 	}
 }

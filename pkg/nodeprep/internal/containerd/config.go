@@ -31,6 +31,8 @@ const (
 	defaultRoot   = "/var/lib/containerd"
 	// maxFiles ends imports that go round through links, under ever new names.
 	maxFiles = 256
+	// maxMatches bounds the files and folders that patterns lead through.
+	maxMatches = 8 * maxFiles
 )
 
 // Config is containerd's main file with all that it imports.
@@ -43,6 +45,8 @@ type Config struct {
 	files []*file
 	// faults keep containerd from starting, and us from knowing the rest.
 	faults []fault
+	// matched counts towards maxMatches.
+	matched int
 }
 
 type file struct {
@@ -77,7 +81,7 @@ func Load(n *lint.Node) *Config {
 			continue
 		}
 		if len(c.files) == maxFiles {
-			c.faults = append(c.faults, fault{lint.FileMalformed, next.Pos, "the imports do not end within 256 files", "take out the import that leads back through a link"})
+			c.tooManyImports(next.Pos)
 			break
 		}
 		f := c.read(next)
@@ -124,13 +128,39 @@ func (c *Config) imports(f *file) (names []unit.Arg) {
 		}
 		matches := []string{name}
 		if strings.Contains(name, "*") {
-			matches, _ = fs.Glob(c.node.FS, host.Relative(name)) // a malformed pattern matches nothing
+			matches = c.glob(name, list.pos())
 		}
 		for _, match := range matches {
 			names = append(names, unit.Arg{Value: path.Join("/", match), Pos: list.pos()})
 		}
 	}
 	return names
+}
+
+// glob is fs.Glob with a bound: through links, each * can multiply the matches.
+func (c *Config) glob(pattern string, pos unit.Pos) []string {
+	matches := []string{"/"}
+	for part := range strings.SplitSeq(host.Relative(pattern), "/") {
+		var next []string
+		for _, dir := range matches {
+			entries, _ := fs.ReadDir(c.node.FS, host.Relative(dir)) // containerd too skips what it cannot list
+			for _, entry := range entries {
+				if matched, _ := path.Match(part, entry.Name()); matched {
+					next = append(next, path.Join(dir, entry.Name()))
+				}
+			}
+		}
+		if c.matched += len(next); c.matched > maxMatches {
+			c.tooManyImports(pos)
+			return nil
+		}
+		matches = next
+	}
+	return matches
+}
+
+func (c *Config) tooManyImports(pos unit.Pos) {
+	c.faults = append(c.faults, fault{lint.FileMalformed, pos, "the imports do not end within 256 files", "take out the import that leads back through a link"})
 }
 
 // Installed reports whether the node has containerd's unit or configuration.
