@@ -102,6 +102,25 @@ func TestWhatWeWriteIsClean(t *testing.T) {
 	check(t, root).Want(0)
 }
 
+func TestWhatTheOtherPluginsWriteIsClean(t *testing.T) {
+	t.Parallel()
+	const endpoints = "http://192.0.2.11:2379,http://192.0.2.12:2379"
+	for name, args := range map[string][]string{
+		"builtin": {"etcdproxy", "--endpoints", endpoints, "--consumer", "flannel"},
+		"gateway": {"etcdproxy", "--endpoints", endpoints, "--mode", "gateway", "--image", "quay.io/coreos/etcd:v3.5.16"},
+		"calico":  {"calicopeer", "--node-image", "calico/node:v3.26.4", "--node-name", "n1", "--etcd-endpoints", endpoints, "--endpoint-to-host", "RETURN"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			root := stock.with(files{"/etc/hostname": "n1\n", lib + "flanneld.service": "[Service]\nExecStart=/usr/bin/flanneld\nRestart=always\n"}).write(t)
+			run(t, args[0], append([]string{"apply", "--root", root}, args[1:]...)...).Want(0)
+			for _, plugin := range plugins {
+				run(t, plugin, "check", "--root", root).Want(0)
+			}
+		})
+	}
+}
+
 func TestApplyRefusesToAddAnError(t *testing.T) {
 	t.Parallel()
 	root := dockerNode("26.1.4").with(daemon(`"log-level": "loud"`)).write(t)

@@ -119,11 +119,15 @@ func (n *Node) builtVersion(program string) *version.Version {
 	if err != nil {
 		return nil
 	}
-	stamp := regexp.MustCompile(`version\.(?:Version|gitVersion)=['"]?v?[\d.]+`)
 	for _, setting := range info.Settings {
 		if setting.Key == "-ldflags" {
-			return firstVersion(stamp.FindString(setting.Value))
+			return stampedVersion(setting.Value)
 		}
 	}
 	return nil
+}
+
+func stampedVersion(ldflags string) *version.Version {
+	stamp := regexp.MustCompile(`version\.(?:Version|gitVersion)=['"]?v?[\d.]+`)
+	return firstVersion(stamp.FindString(ldflags))
 }
