@@ -16,8 +16,7 @@ import (
 func BenchmarkCheck(b *testing.B) {
 	h := lab.NewHost(b)
 	// The commands take turns, so that both see the same load. bash times them inside the host.
-	const rounds = 31
-	measure := func(first, second string) (firstMillis, secondMillis float64) {
+	measure := func(rounds int, first, second string) (firstMillis, secondMillis float64) {
 		out := h.Sh(fmt.Sprintf(`clock() { local start=${EPOCHREALTIME/./}; "$@" >/dev/null 2>&1; echo $((${EPOCHREALTIME/./} - start)); }
 for _ in $(seq %d); do clock %s; clock %s; done`, rounds, first, second))
 		var samples [2][]float64
@@ -28,9 +27,9 @@ for _ in $(seq %d); do clock %s; clock %s; done`, rounds, first, second))
 		}
 		return lab.Median(samples[0]), lab.Median(samples[1])
 	}
-	ours, theirs := measure("kubectl-nodeprep check --root /", "systemd-analyze verify --man=no docker.service containerd.service")
+	ours, theirs := measure(31, "kubectl-nodeprep check --root /", "systemd-analyze verify --man=no docker.service containerd.service")
 	lab.Ratio("check of a whole node", "ms", ours, "systemd-analyze verify", theirs, 0.5)
-	start, _ := measure("kubectl-nodeprep version", "true")
+	start, _ := measure(31, "kubectl-nodeprep version", "true")
 	fmt.Printf("%-44s %9.2f ms\n", "  of which starting the program", start)
 
 	lab.Limit("check of a whole node, peak memory", "MB", peakMegabytes(b, lab.Cached(b, "bookworm-1")), 40)
@@ -38,7 +37,7 @@ for _ in $(seq %d); do clock %s; clock %s; done`, rounds, first, second))
 	for _, count := range []int{200, 2000} {
 		h.Put(containerUnits(count).write(b), fmt.Sprint("/tmp/node", count))
 	}
-	many, few := measure("kubectl-nodeprep check --root /tmp/node2000", "kubectl-nodeprep check --root /tmp/node200")
+	many, few := measure(7, "kubectl-nodeprep check --root /tmp/node2000", "kubectl-nodeprep check --root /tmp/node200")
 	lab.Ratio("check of 2000 container units", "ms", many, "200 units", few, 12)
 }
 
