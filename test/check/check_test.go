@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/nodeprep/nodeprep/test/lab"
@@ -61,15 +60,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
-var hasCheck sync.Map
-
 func program(t testing.TB, plugin string) string {
 	t.Helper()
 	file := filepath.Join(lab.BinDir(t), "kubectl-"+plugin)
-	if _, ready := hasCheck.Load(file); !ready && exec.Command(file, "check", "--list-rules").Run() != nil {
-		lab.Skip(t, "there is no kubectl-"+plugin+" with a check: run `make build`")
+	if _, err := os.Stat(file); err != nil {
+		lab.Skip(t, "kubectl-"+plugin+" is not built: run `make build`")
 	}
-	hasCheck.Store(file, true)
 	return file
 }
 

@@ -143,14 +143,11 @@ func listRules(t *testing.T, plugin string) map[string]string {
 
 func TestDocsListTheRules(t *testing.T) {
 	t.Parallel()
-	pages, _ := filepath.Glob(filepath.Join(lab.Repo(t), "docs", "check*.md"))
+	text, err := os.ReadFile(filepath.Join(lab.Repo(t), "docs", "check.md"))
+	must(t, err)
 	documented, rules := map[string]string{}, map[string]string{}
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		must(t, err)
-		for _, row := range regexp.MustCompile("(?m)^\\| `([a-z0-9-]+)` +\\| (error|warning|info)").FindAllStringSubmatch(string(text), -1) {
-			documented[row[1]] = row[2]
-		}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z0-9-]+)` +\\| (error|warning|info)").FindAllStringSubmatch(string(text), -1) {
+		documented[row[1]] = row[2]
 	}
 	for _, plugin := range plugins {
 		maps.Copy(rules, listRules(t, plugin))
