@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -250,17 +251,17 @@ func (c Container) dockerForShell() string {
 }
 
 var (
-	containerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}$`)
-	imageName     = regexp.MustCompile(`^(([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
+	containerName = lazyPattern(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}$`)
+	imageName     = lazyPattern(`^(([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
 	// clientVariables would change how the unit's own commands run.
-	clientVariables = regexp.MustCompile(`^(DOCKER_.*|SYSTEMD_.*|LD_.*|PATH|HOME|IFS|ENV|BASH_ENV)$`)
+	clientVariables = lazyPattern(`^(DOCKER_.*|SYSTEMD_.*|LD_.*|PATH|HOME|IFS|ENV|BASH_ENV)$`)
 )
 
 func (c Container) validate() error {
 	switch {
-	case !containerName.MatchString(c.Name):
+	case !containerName().MatchString(c.Name):
 		return fmt.Errorf("%q cannot name a container: use 2 to 200 letters, digits and _.-, starting with a letter or digit", c.Name)
-	case !imageName.MatchString(c.Image):
+	case !imageName().MatchString(c.Image):
 		return fmt.Errorf("%q is not an image: write [REGISTRY/]NAME[:TAG], with NAME in lower case", c.Image)
 	case !path.IsAbs(c.Docker) || !isSafe(c.Docker) || strings.ContainsAny(c.Docker, "$`"):
 		return fmt.Errorf("systemd cannot run the docker client %q: it needs an absolute path with no quote, backslash or $", c.Docker)
@@ -281,7 +282,7 @@ func (c Container) validate() error {
 	}
 	for _, volume := range c.Volumes {
 		source, target, mounted := strings.Cut(volume, ":")
-		if mounted && (!path.IsAbs(target) || !path.IsAbs(source) && !containerName.MatchString(source)) || !mounted && !path.IsAbs(source) {
+		if mounted && (!path.IsAbs(target) || !path.IsAbs(source) && !containerName().MatchString(source)) || !mounted && !path.IsAbs(source) {
 			return fmt.Errorf("%q is not a volume: write /HOST/PATH:/PATH[:ro] or NAME:/PATH", volume)
 		}
 	}
@@ -301,7 +302,7 @@ func validateVariable(name, value string) error {
 		return fmt.Errorf("the value of %s must be UTF-8 text: mount a file for anything else", name)
 	case len(name)+len(value)+len("=\n") > maxEnvLine:
 		return fmt.Errorf("the value of %s is over docker's limit of 64 KiB: mount a file instead", name)
-	case isMultiline(value) && (!ValidVariableName(name) || clientVariables.MatchString(name)):
+	case isMultiline(value) && (!ValidVariableName(name) || clientVariables().MatchString(name)):
 		return fmt.Errorf("the value of %s must be one line", name)
 	}
 	return nil
@@ -332,4 +333,9 @@ func validateRunArgs(words []string) error {
 		}
 	}
 	return nil
+}
+
+// lazyPattern compiles on first use: counted repeats cost milliseconds, which every start of a plugin would pay.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

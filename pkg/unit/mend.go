@@ -289,7 +289,7 @@ func onlyRemoves(c Command, env Environment) bool {
 		}
 		call, _ := parseDockerCall(args)
 		return !slices.Contains([]string{"rm", "kill", "stop"}, call.Verb) ||
-			slices.ContainsFunc(call.Args, func(a Arg) bool { return !containerName.MatchString(a.Value) })
+			slices.ContainsFunc(call.Args, func(a Arg) bool { return !containerName().MatchString(a.Value) })
 	})
 }
 

@@ -117,7 +117,7 @@ func (e *Engine) Pending(ctx context.Context) ([]Pending, error) {
 // View shows the node as it is. Each target is read once.
 func (e *Engine) View(ctx context.Context) View {
 	seen := map[string]Document{}
-	return View{files: e.Node.Files, read: func(target string) (doc Document, err error) {
+	return View{files: e.Node.Files.Snapshot(), read: func(target string) (doc Document, err error) {
 		doc, ok := seen[target]
 		switch {
 		case ok || !e.reaches(target):

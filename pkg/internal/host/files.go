@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -26,6 +27,8 @@ const UnitDir = "/etc/systemd/system"
 type Files struct {
 	dir  string
 	root *os.Root
+
+	snapshot atomic.Pointer[memo]
 }
 
 // OpenFiles opens the tree at dir.

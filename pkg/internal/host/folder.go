@@ -6,25 +6,24 @@ import (
 	"syscall"
 )
 
-// Folder is an open directory of a node. It reaches an entry by its base name in
+// folder is an open directory of a node. It reaches an entry by its base name in
 // one step, where Files walks the whole path, and follows no link out of itself.
-type Folder struct{ root *os.Root }
+type folder struct{ root *os.Root }
 
-// OpenFolder opens a directory, which the caller closes.
-func (f *Files) OpenFolder(name string) (Folder, error) {
+// openFolder opens a directory, which the caller closes.
+func (f *Files) openFolder(name string) (folder, error) {
 	// Opening a FIFO would block.
 	if info, err := f.Stat(name); err == nil && !info.IsDir() {
-		return Folder{}, pathError("open", name, syscall.ENOTDIR)
+		return folder{}, pathError("open", name, syscall.ENOTDIR)
 	}
 	root, err := at(f, "open", name, true, f.root.OpenRoot)
-	return Folder{root}, err
+	return folder{root}, err
 }
 
-// ReadLink returns a link's target.
-func (d Folder) ReadLink(base string) (string, error) { return d.root.Readlink(base) }
+func (d folder) readLink(base string) (string, error) { return d.root.Readlink(base) }
 
-// ReadFile reads a regular file that was just listed, failing if it has grown since.
-func (d Folder) ReadFile(info fs.FileInfo) ([]byte, error) {
+// readFile reads a regular file that was just listed, failing if it has grown since.
+func (d folder) readFile(info fs.FileInfo) ([]byte, error) {
 	file, err := d.root.OpenFile(info.Name(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
@@ -38,5 +37,4 @@ func (d Folder) ReadFile(info fs.FileInfo) ([]byte, error) {
 	return data[:n], err
 }
 
-// Close releases the directory.
-func (d Folder) Close() { _ = d.root.Close() }
+func (d folder) close() { _ = d.root.Close() }

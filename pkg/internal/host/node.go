@@ -47,5 +47,6 @@ func (n *Node) Close() {
 	if n.Live() {
 		n.Systemd.close()
 	}
+	n.Files.dropSnapshot()
 	_ = n.Files.root.Close()
 }

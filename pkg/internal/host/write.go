@@ -12,6 +12,7 @@ import (
 // Write puts a path into the given state, atomically and durably. A file that
 // it replaces keeps its owner.
 func (f *Files) Write(name string, file File) (err error) {
+	defer f.dropSnapshot()
 	if isProgram(name) && file.Exists {
 		if file, err = loadProgram(file); err != nil {
 			return pathError("write", name, err)
@@ -139,6 +140,7 @@ func (f *Files) RemoveEmptyDir(name string) bool {
 	if info, err := f.root.Lstat(rel); err != nil || !info.IsDir() {
 		return true
 	}
+	defer f.dropSnapshot()
 	return f.root.Remove(rel) == nil
 }
 

@@ -18,7 +18,6 @@ type Node struct {
 	// certificates, /run and packaged units, and none of that is a fault there.
 	Live bool
 
-	memo     *memo
 	findings []Finding
 	reported map[Finding]bool
 	index    *unit.Node
@@ -29,8 +28,10 @@ type Node struct {
 // NewNode returns the node whose root directory is tree. It reads each file
 // once, so it does not see later changes, and is not for concurrent use.
 func NewNode(tree fs.FS, live bool) *Node {
-	m := newMemo(tree)
-	return &Node{FS: m, memo: m, Live: live, reported: map[Finding]bool{}, units: map[string]*unit.Unit{}}
+	if files, onDisk := tree.(*host.Files); onDisk {
+		tree = files.Snapshot()
+	}
+	return &Node{FS: tree, Live: live, reported: map[Finding]bool{}, units: map[string]*unit.Unit{}}
 }
 
 // Report records a finding. The message says what will go wrong.

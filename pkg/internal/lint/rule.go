@@ -45,7 +45,6 @@ func (s Suite) Run(node *Node) []Finding {
 	for _, checker := range s {
 		checker.Check(node)
 	}
-	node.memo.closeFolders()
 	Sort(node.findings)
 	return node.findings
 }

@@ -39,7 +39,7 @@ func findFallout(ctx context.Context, node *host.Node) (fallout, error) {
 
 // sortFallout tells the services that hold a container from the others.
 func sortFallout(node *host.Node, reasons map[string]string, attached []string) (fallout, error) {
-	units, err := unit.Open(node.Files)
+	units, err := unit.Open(node.Files.Snapshot())
 	if err != nil {
 		return fallout{}, err
 	}

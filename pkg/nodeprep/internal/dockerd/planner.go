@@ -52,13 +52,13 @@ func (p *Planner) Observe(ctx context.Context, node *host.Node) (err error) {
 	if p.facts.state, err = node.Systemd.State(ctx, docker.Service); err != nil || !p.facts.state.Running() {
 		return err
 	}
-	config, err := docker.Load(node.Files)
+	config, err := docker.Load(node.Files.Snapshot())
 	if errors.Is(err, unit.ErrNotFound) {
 		config = &docker.Config{} // its unit was deleted under it
 	} else if err != nil {
 		return err
 	}
-	client, err := config.Client(node.Files)
+	client, err := config.Client(node.Files.Snapshot())
 	if err != nil {
 		return err
 	}

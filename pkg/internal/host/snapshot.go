@@ -1,28 +1,41 @@
-package lint
+package host
 
 import (
-	"bytes"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
-
-	"github.com/nodeprep/nodeprep/pkg/internal/host"
 )
 
 // maxKept leaves out programs and the package database, which are read in part or as a stream.
 const maxKept = 256 << 10
 
-// memo is a tree that lists each directory and reads each file once. Rules
-// come back to the same units, and reading one looks at every step of its path.
+// Snapshot returns the tree as an fs.FS that lists each directory and reads each
+// file once, until the next Write. Planners and rules come back to the same
+// units, and reading one looks at every step of its path.
+func (f *Files) Snapshot() fs.FS {
+	f.snapshot.CompareAndSwap(nil, &memo{tree: f})
+	return f.snapshot.Load()
+}
+
+func (f *Files) dropSnapshot() {
+	if m := f.snapshot.Swap(nil); m != nil {
+		m.folders.Range(func(_, known any) bool {
+			if a := known.(answer[folder]); a.err == nil {
+				a.value.close()
+			}
+			return true
+		})
+	}
+}
+
 type memo struct {
-	tree     fs.FS
-	listings map[string]answer[[]fs.DirEntry]
-	contents map[string]answer[[]byte]
-	infos    map[string]answer[fs.FileInfo]
-	links    map[string]answer[string]
-	folders  map[string]answer[host.Folder]
+	tree                                      *Files
+	listings, contents, infos, links, folders sync.Map
+	opened                                    atomic.Int32
 }
 
 type answer[T any] struct {
@@ -30,49 +43,31 @@ type answer[T any] struct {
 	err   error
 }
 
-func newMemo(tree fs.FS) *memo {
-	return &memo{
-		tree: tree, listings: map[string]answer[[]fs.DirEntry]{}, contents: map[string]answer[[]byte]{},
-		infos: map[string]answer[fs.FileInfo]{}, links: map[string]answer[string]{}, folders: map[string]answer[host.Folder]{},
-	}
-}
-
-func remember[T any](known map[string]answer[T], name string, ask func() (T, error)) (T, error) {
-	a, asked := known[name]
+func remember[T any](known *sync.Map, name string, ask func() (T, error)) (T, error) {
+	a, asked := known.Load(name)
 	if !asked {
-		a.value, a.err = ask()
-		known[name] = a
+		value, err := ask()
+		a, _ = known.LoadOrStore(name, answer[T]{value, err})
 	}
-	return a.value, a.err
+	return a.(answer[T]).value, a.(answer[T]).err
 }
 
 // folder is a short cut to a name. Whatever fails on it is tried again on the
 // tree, which has the last word and the better message.
-func (m *memo) folder(name string) (host.Folder, bool) {
-	files, onDisk := m.tree.(*host.Files)
-	if !onDisk {
-		return host.Folder{}, false
-	}
-	const maxOpen = 64
-	if len(m.folders) == maxOpen {
-		m.closeFolders()
-	}
+func (m *memo) folder(name string) (folder, bool) {
+	const maxOpen = 256
 	dir := path.Dir(name)
-	folder, err := remember(m.folders, dir, func() (host.Folder, error) { return files.OpenFolder(dir) })
-	return folder, err == nil
-}
-
-func (m *memo) closeFolders() {
-	for _, folder := range m.folders {
-		if folder.err == nil {
-			folder.value.Close()
+	open, err := remember(&m.folders, dir, func() (folder, error) {
+		if m.opened.Add(1) > maxOpen {
+			return folder{}, syscall.EMFILE
 		}
-	}
-	clear(m.folders)
+		return m.tree.openFolder(dir)
+	})
+	return open, err == nil
 }
 
 func (m *memo) list(name string) ([]fs.DirEntry, error) {
-	return remember(m.listings, name, func() ([]fs.DirEntry, error) { return fs.ReadDir(m.tree, name) })
+	return remember(&m.listings, name, func() ([]fs.DirEntry, error) { return fs.ReadDir(m.tree, name) })
 }
 
 func (m *memo) ReadDir(name string) ([]fs.DirEntry, error) {
@@ -81,10 +76,10 @@ func (m *memo) ReadDir(name string) ([]fs.DirEntry, error) {
 }
 
 func (m *memo) ReadFile(name string) ([]byte, error) {
-	data, err := remember(m.contents, name, func() ([]byte, error) {
+	data, err := remember(&m.contents, name, func() ([]byte, error) {
 		if info, err := m.Lstat(name); err == nil && info.Mode().IsRegular() && info.Size() <= maxKept {
 			if folder, open := m.folder(name); open {
-				if data, err := folder.ReadFile(info); err == nil {
+				if data, err := folder.readFile(info); err == nil {
 					return data, nil
 				}
 			}
@@ -95,9 +90,9 @@ func (m *memo) ReadFile(name string) ([]byte, error) {
 }
 
 func (m *memo) ReadLink(name string) (string, error) {
-	return remember(m.links, name, func() (string, error) {
+	return remember(&m.links, name, func() (string, error) {
 		if folder, open := m.folder(name); open {
-			if target, err := folder.ReadLink(path.Base(name)); err == nil {
+			if target, err := folder.readLink(path.Base(name)); err == nil {
 				return target, nil
 			}
 		}
@@ -109,7 +104,7 @@ func (m *memo) ReadLink(name string) (string, error) {
 func (m *memo) Lstat(name string) (fs.FileInfo, error) {
 	dir, base := path.Split(name)
 	if !strings.Contains(dir, "systemd/system") {
-		return remember(m.infos, name, func() (fs.FileInfo, error) { return fs.Lstat(m.tree, name) })
+		return remember(&m.infos, name, func() (fs.FileInfo, error) { return fs.Lstat(m.tree, name) })
 	}
 	entries, err := m.list(dir[:len(dir)-1])
 	if err != nil {
@@ -139,13 +134,5 @@ func (m *memo) Open(name string) (fs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return keptFile{bytes.NewReader(data), info}, nil
+	return openFile{strings.NewReader(string(data)), info}, nil
 }
-
-type keptFile struct {
-	*bytes.Reader
-	info fs.FileInfo
-}
-
-func (f keptFile) Stat() (fs.FileInfo, error) { return f.info, nil }
-func (keptFile) Close() error                 { return nil }
