@@ -107,6 +107,9 @@ func readDir(fsys fs.FS, dir string) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
+// maxMatches bounds a glob: through links, each * can multiply the matches.
+const maxMatches = 1024
+
 // glob expands the wildcards of an absolute path as a shell does. A path with
 // none is returned whether it exists or not.
 func glob(fsys fs.FS, pattern string) ([]string, error) {
@@ -129,6 +132,9 @@ func glob(fsys fs.FS, pattern string) ([]string, error) {
 			if matches, _ := path.Match(base, entry.Name()); matches && !hidden {
 				files = append(files, path.Join(dir, entry.Name()))
 			}
+		}
+		if len(files) > maxMatches {
+			return nil, pathError(pattern, fmt.Errorf("matches more than the limit of %d files", maxMatches))
 		}
 	}
 	return files, nil

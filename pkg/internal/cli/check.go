@@ -34,7 +34,7 @@ func (a *app[S]) checkVerb() verb[S] {
 			if err := in.checkAgainstInventory(ctx); err != nil {
 				return Result{}, err
 			}
-			return in.check(given)
+			return unlessInterrupted(ctx, func() (Result, error) { return in.check(given) })
 		},
 	}
 }

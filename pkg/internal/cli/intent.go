@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -74,28 +73,21 @@ func (in *invocation[S]) readFile(ctx context.Context) ([]byte, error) {
 	if in.file == "" {
 		return nil, nil
 	}
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
-		source, err := io.NopCloser(in.streams.In), error(nil)
-		if in.file != "-" {
-			source, err = os.Open(in.file)
+	data, err := unlessInterrupted(ctx, func() ([]byte, error) {
+		if in.file == "-" {
+			return host.ReadAtMost(in.streams.In, host.MaxFileSize)
 		}
-		if err == nil {
-			defer source.Close()
-			data, err = host.ReadAtMost(source, host.MaxFileSize)
-		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
+		file, err := os.Open(in.file)
 		if err != nil {
-			return nil, fmt.Errorf("-f %s: %w", in.file, err)
+			return nil, err
 		}
-		return append([]byte{}, data...), nil // nil would mean no file
-	case <-ctx.Done():
-		return nil, errors.New("interrupted")
+		defer file.Close()
+		return host.ReadAtMost(file, host.MaxFileSize)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("-f %s: %w", in.file, err)
 	}
+	return append([]byte{}, data...), nil // nil would mean no file
 }
 
 // decodeFile reads the plugin's document in a settings file; with no file, it returns empty settings.

@@ -189,3 +189,20 @@ func outputIn(args []string) string {
 	_ = flags.Parse(args)
 	return *output
 }
+
+// unlessInterrupted lets a signal end work that only reads, and takes no context.
+func unlessInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, errors.New("interrupted")
+	}
+}
