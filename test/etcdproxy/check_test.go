@@ -172,7 +172,7 @@ func TestCheckFindsEachFaultAndNoOther(t *testing.T) {
 			t.Errorf("%q with %q: want %q, got %+v", c.args, c.env, c.rule, report)
 		}
 	}
-	page, err := os.ReadFile(lab.Repo(t) + "/docs/check.md#etcd")
+	page, err := os.ReadFile(lab.Repo(t) + "/docs/check.md")
 	must(t, err)
 	for line := range strings.Lines(string(page)) {
 		if cells := strings.Split(line, "`"); strings.HasPrefix(line, "| `etcd-") && !fired[cells[1]] {
