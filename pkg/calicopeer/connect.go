@@ -146,8 +146,8 @@ func (p *plugin) connect(ctx context.Context, r *run) error {
 		return err
 	}
 	access, nodeImage := r.Settings.Access, r.Settings.NodeImage
-	if r.Verb == "remove" || r.Verb == "rollback" {
-		access, nodeImage = r.Stored.Access, r.Stored.NodeImage // what is undone is where it was done
+	if stored := r.Stored.Access; (r.Verb == "remove" || r.Verb == "rollback") && (!stored.Empty() || r.Stored.NodeImage != "") {
+		access, nodeImage = stored, r.Stored.NodeImage // what is undone is where it was done
 	}
 	o.Calicoctl = string(cmp.Or(p.access.Calicoctl, access.Calicoctl))
 	if p.access.EtcdEndpoints != nil {

@@ -146,6 +146,13 @@ func (g generation) clusterScope(t *testing.T, h *lab.Host, ctl func(string) str
 	if g.version != "1.0.0-beta" {
 		flags += " --endpoint-to-host accept"
 	}
+	if g.version[0] != '3' {
+		// Here the AS and the mesh are two commands; the first is undone if the second fails.
+		h.Write("/opt/half", "#!/bin/sh\ncase $* in *[Mm]esh\\ off) exit 1;; esac\nexec calicoctl \"$@\"\n")
+		h.Sh("chmod +x /opt/half")
+		peer(h, "apply cluster --cluster-as 7 --mesh off --allow lose-routes --calicoctl /opt/half").Want(3, "rolled back")
+		equal(t, "after half a write", ctl(g.listing), stored)
+	}
 	peer(h, "apply --allow lose-routes "+flags).Want(0)
 	want := map[byte][]string{
 		'0': {"mesh=off as=65556", "ipip,nat-outgoing"},

@@ -37,6 +37,11 @@ type Access struct {
 	EtcdEndpoints  []Endpoint `yaml:"etcdEndpoints,omitempty"`
 }
 
+// Empty reports whether nothing is stated.
+func (a Access) Empty() bool {
+	return a.Calicoctl == "" && a.CalicoctlImage == "" && len(a.EtcdEndpoints) == 0
+}
+
 // Cluster is what all nodes share.
 type Cluster struct {
 	Peers          []Peer       `yaml:"peers,omitempty"`

@@ -116,7 +116,7 @@ func (s *Store) viaCalicoctl(ctx context.Context, ctl *calicoctl, o Options) (er
 	s.Info.Backend = "calicoctl " + s.Client.Version.String()
 	if s.Info.Datastore == "" {
 		// calicoctl's own defaults.
-		s.Info.Datastore, s.Info.Address = Etcd, "http://127.0.0.1:2379"
+		s.Info.Datastore, s.Info.Address = Etcd, model.DefaultEndpoint
 		ctl.env = append(ctl.env, "ETCD_ENDPOINTS="+s.Info.Address)
 	}
 	if s.Info.Datastore == Etcd {

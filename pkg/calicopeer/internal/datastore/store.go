@@ -107,6 +107,9 @@ func (s *Store) Write(ctx context.Context, ref model.Ref, before, after []byte) 
 	written := false
 	for range writeAttempts {
 		current, stored, err := s.read(ctx, ref)
+		if err == nil && !written {
+			w, err = w.rebase(current)
+		}
 		switch {
 		case err != nil:
 			return err
@@ -167,6 +170,23 @@ func newWrite(ref model.Ref, before, after []byte) (w write, err error) {
 		}
 	}
 	return w, nil
+}
+
+// rebase returns the same change to a configuration that has moved on, as long as
+// each field that it changes is as before or as after. Before v3 the fields are
+// set one by one, so this is also how half a write is undone.
+func (w write) rebase(current []byte) (write, error) {
+	if w.Kind != model.KindBGP && w.Kind != model.KindNode || current == nil || w.after == nil {
+		return w, nil
+	}
+	old, next := fieldsOf(w.before), fieldsOf(current)
+	for name, value := range w.changed {
+		if next[name] != old[name] && next[name] != value {
+			return w, nil
+		}
+		next[name] = value
+	}
+	return newWrite(w.Ref, current, marshal(next))
 }
 
 func (w write) changes(field string) bool { _, changed := w.changed[field]; return changed }

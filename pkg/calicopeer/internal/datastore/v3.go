@@ -119,14 +119,11 @@ func (r *resource) addTo(s *model.Snapshot, kind model.Kind) {
 }
 
 func decodeList(data []byte) ([]resource, error) {
-	var list struct{ Items *[]resource }
+	var list struct{ Items []resource }
 	if err := json.Unmarshal(data, &list); err != nil {
 		return nil, fmt.Errorf("unexpected answer %.80q: %w", data, err)
 	}
-	if list.Items == nil {
-		return nil, nil
-	}
-	return *list.Items, nil
+	return list.Items, nil
 }
 
 // v3 is the back end for today's resources, however they are reached.

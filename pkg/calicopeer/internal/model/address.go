@@ -10,6 +10,9 @@ import (
 
 const bgpPort = 179
 
+// DefaultEndpoint is where calicoctl looks for etcd unless it is told.
+const DefaultEndpoint = "http://127.0.0.1:2379"
+
 // Address is where a peer listens. Port is zero unless one was given.
 type Address struct {
 	IP   netip.Addr

@@ -174,9 +174,7 @@ func (a *agent) wantAddress() {
 		}
 	}
 	if a.env["IP"] == "" && a.era.Since(1, 1) {
-		a.env["IP"] = "autodetect"
-	} else if a.env["IP"] == "" {
-		a.p.refuse("--node-image: this calico-node cannot detect its address: give --node-ip")
+		a.env["IP"] = "autodetect" // the older ones do that when it is empty
 	}
 }
 
@@ -184,16 +182,15 @@ func (a *agent) wantAddress() {
 func (a *agent) wantDatastore() (volumes []string) {
 	kubeconfig := cmp.Or(a.env["KUBECONFIG"], a.now.Variable("KUBECONFIG").Value)
 	maps.Copy(a.env, a.p.AgentAccess)
-	switch endpoints := a.env["ETCD_ENDPOINTS"]; {
-	case a.p.Kubernetes:
+	endpoints := cmp.Or(a.env["ETCD_ENDPOINTS"], model.DefaultEndpoint)
+	switch a.env["ETCD_ENDPOINTS"] = endpoints; {
+	case a.p.Kubernetes || a.p.Offline && a.env["DATASTORE_TYPE"] == "kubernetes":
 		delete(a.env, "ETCD_ENDPOINTS")
 		// It stays what it was, whoever runs the next apply.
 		a.env["DATASTORE_TYPE"], a.env["KUBECONFIG"] = "kubernetes", cmp.Or(kubeconfig, a.env["KUBECONFIG"])
 		if a.env["KUBECONFIG"] == "" {
 			a.p.refuse("--node-image: calico-node needs one kubeconfig file: give it with --kubeconfig")
 		}
-	case endpoints == "":
-		a.p.refuse("--node-image: nothing says where etcd is: give --etcd-endpoints, or apply kubectl etcdproxy first")
 	case a.era.Since(3, 0):
 		a.env["DATASTORE_TYPE"] = "etcdv3"
 	case !a.era.Since(0, 18):
