@@ -117,5 +117,8 @@ func (c *cluster) requests(run func()) (count int) {
 	_, _ = fmt.Sscan(c.Sh(seen), &before)
 	run()
 	_, _ = fmt.Sscan(c.Sh(seen), &after)
+	if after == before {
+		c.t.Fatal("the audit log has none of the plugin's requests")
+	}
 	return after - before
 }

@@ -41,6 +41,7 @@ func New(config *rest.Config, timeout time.Duration) (*Client, error) {
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent = rest.DefaultKubernetesUserAgent() // it names us in audit logs and managedFields
 	config.WarningHandler = rest.NoWarnings{}
 	config.QPS = -1 // the server has its own fairness; the default of 5 would only slow a long list of peers
 	client, err := rest.UnversionedRESTClientFor(config)
