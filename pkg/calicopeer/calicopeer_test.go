@@ -181,7 +181,9 @@ func TestRefusals(t *testing.T) {
 	if !maps.Equal(n.files(), before) {
 		t.Errorf("the refusals left %q", n.files())
 	}
-	newTree(t, files{cniFile: "{\n\"type\": \"calico\",\n}"}).run(2, "apply", cniFile+":3")
+	broken := newTree(t, files{cniFile: "{\n\"type\": \"calico\",\n}"})
+	broken.run(2, "apply", cniFile+":3")
+	broken.run(1, "name", cniFile+":3")
 }
 
 func TestDetailsGoToThePeersGivenWithThem(t *testing.T) {

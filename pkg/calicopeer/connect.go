@@ -160,9 +160,7 @@ func (p *plugin) connect(ctx context.Context, r *run) error {
 		return err
 	}
 	o.AllowMismatch, o.ConfigFile = p.allowMismatch, datastore.ConfigFile
-	if o.NodeEtcd, err = nodeEtcd(r); err != nil {
-		return err
-	}
+	o.NodeEtcd = func() (map[string]string, error) { return nodeEtcd(r) }
 	c := &calico{beforeWrite: func(context.Context) error { return nil }}
 	if c.Store, err = datastore.Open(ctx, o); err != nil {
 		return err

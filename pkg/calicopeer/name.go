@@ -36,10 +36,14 @@ func (p *plugin) name(ctx context.Context, r *run) (result cli.Result, err error
 	if s.name == "" {
 		return result, errors.New("nothing tells the node's name: give --node-name")
 	}
+	if err := s.Node.CNIFault; err != nil {
+		result.Findings = append(result.Findings, lint.Finding{Rule: lint.FileMalformed.Name, Severity: lint.Error, Message: err.Error()})
+		result.Attention = true
+	}
 	fields := struct {
 		Name    string            `json:"name"`
 		Sources []plan.NameSource `json:"sources"`
-	}{s.name, s.NameSources(s.node, s.name)}
+	}{s.name, s.NameSources(s.Node, s.name)}
 	rows := [][]string{{"SOURCE", "NAME", "FROM", "AGREES"}}
 	for _, source := range fields.Sources {
 		name, agrees := source.Name, "yes"

@@ -23,7 +23,6 @@ import (
 // survey is the machine and the datastore together.
 type survey struct {
 	plan.Facts
-	node *node.Node
 	// name is the node that the run is about, and local the one that this machine is, if Calico knows it.
 	name, local string
 	calico      *calico
@@ -49,18 +48,18 @@ func (p *plugin) survey(ctx context.Context, r *run) (s *survey, err error) {
 	} else if s.AgentAccess, err = nodeEtcd(r); err != nil {
 		return nil, err
 	}
-	if s.node, err = node.Read(r.Node.Files, s.Hints); err != nil {
+	if s.Node, err = node.Read(r.Node.Files, s.Hints); err != nil {
 		return nil, err
 	}
 	if s.Offline {
 		s.assumeFromFiles(r.Settings)
 	}
-	s.local = s.KnownName(s.node)
-	s.name = cmp.Or(string(r.Settings.NodeName), s.DefaultName(s.node, s.node))
+	s.local = s.KnownName(s.Node)
+	s.name = cmp.Or(string(r.Settings.NodeName), s.DefaultName(s.Node, s.Node))
 	if r.Noun == clusterNoun || p.calico == nil {
 		return s, nil
 	}
-	if s.local == "" || s.node.Agent != nil && s.node.AgentName().Value == s.name {
+	if s.local == "" || s.Node.Agent != nil && s.Node.AgentName().Value == s.name {
 		s.local = s.name // a BIRD here can be no other node's
 	}
 	for _, name := range slices.Compact([]string{s.name, cmp.Or(string(r.Stored.NodeName), s.local)}) {
@@ -73,7 +72,7 @@ func (p *plugin) survey(ctx context.Context, r *run) (s *survey, err error) {
 
 // assumeFromFiles stands in for the datastore where there is none to ask.
 func (s *survey) assumeFromFiles(settings *config.Settings) {
-	version := s.node.Version
+	version := s.Node.Version
 	if tagged, found := node.ImageVersion(string(settings.NodeImage)); found {
 		version = tagged
 	}
@@ -148,7 +147,7 @@ func (p *plugin) observe(ctx context.Context, r *run) (change.Planner, error) {
 	if err := p.checkSecrets(ctx, peersOf(r)); err != nil || p.planner.Cluster {
 		return p.planner, err
 	}
-	if agent := s.node.Agent; agent != nil && agent.Unit != "" {
+	if agent := s.Node.Agent; agent != nil && agent.Unit != "" {
 		state, err := r.Node.Systemd.State(ctx, agent.Unit)
 		if err != nil {
 			return nil, err

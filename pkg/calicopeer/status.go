@@ -143,7 +143,7 @@ func (s *survey) fillStates(ctx context.Context, rows []peerRow) error {
 	if err != nil {
 		return err
 	}
-	noBGP, off := s.NoBGP(s.node)
+	noBGP, off := s.NoBGP(s.Node)
 	for i := range rows {
 		row := &rows[i]
 		session, found := view.Find(row.Node, row.IP)
@@ -169,7 +169,7 @@ func down(rows []peerRow) []peerRow {
 
 // endpointToHost compares the action that is configured with the rule in force.
 func (s *survey) endpointToHost(ctx context.Context) (*actionRow, cli.Health) {
-	source := s.EffectiveAction(s.node, s.name, s.Snapshot.Felix)
+	source := s.EffectiveAction(s.Node, s.name, s.Snapshot.Felix)
 	row := &actionRow{Value: cmp.Or(source.Value, string(model.Drop)), Source: source.String()}
 	health := cli.Health{Name: "endpoint-to-host", Healthy: true, Detail: row.Value + ", from " + row.Source}
 	rule, err := felix.Live(ctx)

@@ -76,9 +76,17 @@ func (d *Draft) Note(finding lint.Finding) { d.plan.Findings = append(d.plan.Fin
 // Base shows the node without some parts' own edits, drift included. Wishes that
 // are worked out from it come out the same whether or not they were applied before.
 func (d *Draft) Base(parts ...string) (View, error) {
+	return d.BaseOf(func(string) bool { return true }, parts...)
+}
+
+// BaseOf is Base for only some targets, where a part has too many to work them all out twice.
+func (d *Draft) BaseOf(wanted func(target string) bool, parts ...string) (View, error) {
 	released := map[string]Document{}
 	only := func(p string) bool { return slices.Contains(parts, p) }
 	for _, target := range d.claimed(only) {
+		if !wanted(target) {
+			continue
+		}
 		r, err := d.reconcile(target, only, nil, discardEdits)
 		if err != nil {
 			return View{}, err

@@ -28,8 +28,8 @@ type Options struct {
 	Container *Container
 	// Endpoints are the etcd URLs that the user named.
 	Endpoints []string
-	// NodeEtcd is the node's way to etcd, as calicoctl's variables; it is the last resort.
-	NodeEtcd      map[string]string
+	// NodeEtcd finds the node's way to etcd, as calicoctl's variables; it is the last resort.
+	NodeEtcd      func() (map[string]string, error)
 	AllowMismatch bool
 	Timeout       time.Duration // of each call
 	ConfigFile    string
@@ -189,7 +189,11 @@ func (o Options) locate(inKubernetes, readsConfig bool) (Info, []string, error) 
 		}
 		return info, []string{"KUBECONFIG=" + o.Kubeconfig, "CALICO_KUBECONFIG=" + o.Kubeconfig}, nil
 	}
-	if endpoints = cmp.Or(endpoints, o.NodeEtcd["ETCD_ENDPOINTS"]); endpoints == "" {
+	nodeEtcd, err := o.NodeEtcd()
+	if err != nil {
+		return Info{}, nil, err
+	}
+	if endpoints = cmp.Or(endpoints, nodeEtcd["ETCD_ENDPOINTS"]); endpoints == "" {
 		return Info{}, nil, nil
 	}
 	for endpoint := range strings.SplitSeq(endpoints, ",") {
@@ -199,7 +203,7 @@ func (o Options) locate(inKubernetes, readsConfig bool) (Info, []string, error) 
 	}
 	env := []string{"ETCD_ENDPOINTS=" + endpoints, "CALICO_ETCD_ENDPOINTS=" + endpoints}
 	for _, name := range TLSVariables() {
-		if file := o.NodeEtcd[name]; file != "" && os.Getenv(name) == "" && strings.HasPrefix(endpoints, "https:") {
+		if file := nodeEtcd[name]; file != "" && os.Getenv(name) == "" && strings.HasPrefix(endpoints, "https:") {
 			env = append(env, name+"="+file)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
@@ -19,7 +18,7 @@ func (p *Planner) Order(t *change.Transition) error {
 	after := p.Snapshot.Clone()
 	var files, first, shared, last []string
 	for _, target := range t.Targets(change.MainPart) {
-		if strings.HasPrefix(target, "/") {
+		if isFile(target) {
 			files = append(files, target)
 			continue
 		}
@@ -43,16 +42,14 @@ func (p *Planner) Order(t *change.Transition) error {
 			return err
 		}
 	}
-	before, err := node.Read(t.Before.FS(), p.Hints)
-	if err != nil {
-		return err
-	}
+	before := p.Node
 	writes := len(first)+len(shared)+len(last) > 0
 	p.advise(t, before, after, writes)
 
 	t.Stage("update Calico's datastore").Finish(first...).Finish(shared...)
 	var agent agentChange
 	if !p.Cluster {
+		var err error
 		if agent, err = p.orderAgent(t, before, files, after); err != nil {
 			return err
 		}
@@ -98,7 +95,7 @@ type agentChange struct{ restarts, stops bool }
 // orderAgent writes the node's files, and starts, restarts or stops calico-node
 // if what it reads has changed. It notes in goal an AS that the start will store.
 func (p *Planner) orderAgent(t *change.Transition, before *node.Node, files []string, goal *model.Snapshot) (c agentChange, err error) {
-	after, err := node.Read(t.After.FS(), p.Hints)
+	after, err := p.nodeIn(t.After, t.Before.Differs(t.After, files...))
 	if err != nil {
 		return c, err
 	}

@@ -32,6 +32,8 @@ type Facts struct {
 	// AgentAccess is how a calico-node of ours would reach the datastore.
 	AgentAccess map[string]string
 
+	// Node is what the machine's files say now, as read with Hints.
+	Node  *node.Node
 	Hints node.Hints
 	// Addresses are the machine's own, the likeliest to peer from first.
 	Addresses []netip.Addr
@@ -95,15 +97,17 @@ func (p *Planner) Want(d *change.Draft) error {
 
 func (p *Planner) wantNode(d *change.Draft) error {
 	// What is there without our own edits tells what others have chosen.
-	unedited, err := d.Base(change.MainPart)
+	editsFiles := false
+	unedited, err := d.BaseOf(func(target string) bool {
+		ref, _ := model.ParseRef(target)
+		editsFiles = editsFiles || isFile(target)
+		return ref.Kind != model.KindPeer
+	}, change.MainPart)
 	if err != nil {
 		return err
 	}
-	base, err := node.Read(unedited.FS(), p.Hints)
-	if err != nil {
-		return err
-	}
-	now, err := node.Read(d.Now.FS(), p.Hints)
+	now := p.Node
+	base, err := p.nodeIn(unedited, editsFiles)
 	if err != nil {
 		return err
 	}
@@ -171,6 +175,16 @@ func (p *Planner) wantCluster() {
 	}
 	p.wantClusterAction()
 }
+
+// nodeIn reads the files of a view, unless they are those that were observed.
+func (p *Planner) nodeIn(view change.View, differs bool) (*node.Node, error) {
+	if !differs {
+		return p.Node, nil
+	}
+	return node.Read(view.FS(), p.Hints)
+}
+
+func isFile(target string) bool { return strings.HasPrefix(target, "/") }
 
 func (p *Planner) want(ref model.Ref, key string, object any) {
 	p.wishes = append(p.wishes, wish{ref, key, object})
