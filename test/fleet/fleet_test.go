@@ -70,6 +70,7 @@ func TestCluster(t *testing.T) {
 		{"killed worker", killedWorker},
 		{"inventory", fromAnInventory},
 		{"etcdproxy", etcdproxy},
+		{"calicopeer", calicopeer},
 	} {
 		if !t.Run(part.name, func(t *testing.T) {
 			c := c.in(t)
@@ -253,14 +254,4 @@ func fromAnInventory(t *testing.T, c *cluster) {
 	r := c.want("diff --nodes k2,k3"+inventory, 1, "k2:planned k3:planned")
 	wantIn(t, fmt.Sprint(r.Nodes[0].Changes), "two.test")
 	wantIn(t, fmt.Sprint(r.Nodes[1].Changes), "three.test")
-}
-
-// etcdproxy installs the very binary that the pod carried, which has to outlive that pod.
-func etcdproxy(t *testing.T, c *cluster) {
-	const words = "apply --nodes k1 --endpoints http://127.0.0.1:12379 --listen 127.0.0.1:2479 -o json" // the cluster's own etcd
-	wantRollout(t, lab.Run(t, c.plugin("etcdproxy", words+operator)), 0, "k1:applied")
-	h := c.host("k1")
-	h.Sh("systemctl restart etcd-proxy")
-	h.Await("curl -sf http://127.0.0.1:2479/health")
-	h.Sh("cmp /proc/$(systemctl show --value -p MainPID etcd-proxy)/exe /usr/local/sbin/kubectl-etcdproxy")
 }

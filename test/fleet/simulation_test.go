@@ -135,26 +135,24 @@ func (s *simulation) requests() float64 {
 	return float64(bytes.Count(log, []byte("\n")))
 }
 
-// startPods marks each new pod as running, for as long as the API server lives.
+// startPods marks each new pod as running, for as long as the API server lives. That ends a watch that lags.
 func (s *simulation) startPods() {
 	const pods = "/api/v1/namespaces/default/pods"
-	stream, err := s.open(http.MethodGet, pods+"?watch=true", "")
-	if err != nil {
-		s.t.Error(err)
-		return
-	}
-	defer stream.Close()
-	for events := json.NewDecoder(stream); ; {
-		var event struct {
-			Type   string
-			Object corev1.Pod
-		}
-		if events.Decode(&event) != nil {
+	for {
+		stream, err := s.open(http.MethodGet, pods+"?watch=true&resourceVersion=0", "")
+		if err != nil {
 			return
 		}
-		if event.Type == "ADDED" {
-			go s.send(http.MethodPatch, pods+"/"+event.Object.Name+"/status", `{"status":{"phase":"Running"}}`) //nolint:errcheck // the run then fails
+		var event struct {
+			Type   string
+			Object struct{ Metadata struct{ Name string } }
 		}
+		for events := json.NewDecoder(stream); events.Decode(&event) == nil; {
+			if event.Type == "ADDED" {
+				go s.send(http.MethodPatch, pods+"/"+event.Object.Metadata.Name+"/status", `{"status":{"phase":"Running"}}`) //nolint:errcheck // it may be gone
+			}
+		}
+		_ = stream.Close()
 	}
 }
 
