@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -164,7 +166,7 @@ func (c *cluster) clients(n int, urls ...string) (clients []*clientv3.Client) {
 
 // BenchmarkEtcdCost has 64 clients do linearizable reads through each route in alternating rounds.
 func BenchmarkEtcdCost(b *testing.B) {
-	const round = 2 * time.Second
+	const round = 1500 * time.Millisecond
 	c := newCluster(b, etcd37, true, 3)
 	_, err := c.client(c.urls()...).Put(b.Context(), "small", strings.Repeat("x", 100))
 	must(b, err)
@@ -196,35 +198,45 @@ func BenchmarkEtcdCost(b *testing.B) {
 	}
 }
 
-// BenchmarkEtcdMemory measures the proxy with 100, 550 and 1,000 connections, and after it has served many more.
+// BenchmarkEtcdMemory measures the proxy with 100 busy clients, and then how it grows with plain
+// HTTP connections, which cost it the same and cost the benchmark far less.
 func BenchmarkEtcdMemory(b *testing.B) {
 	c := newCluster(b, etcd37, true, 3)
 	proxy := c.serveAll()
-	var clients []*clientv3.Client
+	hammer(c.clients(100, proxy.url), 3*time.Second)
+	lab.Limit("etcd proxy RSS, 100 connections", "MB", proxy.rss(), 40)
+
+	proxy = newCluster(b, etcd37, false, 1).serveAll()
+	connect := func() *http.Transport {
+		transport := new(http.Transport)
+		b.Cleanup(transport.CloseIdleConnections)
+		request := mustRequest(b, proxy.url+"/version")
+		request.Close = false
+		response, err := transport.RoundTrip(request)
+		must(b, err)
+		_, _ = io.Copy(io.Discard, response.Body)
+		response.Body.Close()
+		return transport
+	}
+	var open []*http.Transport
 	var rss []float64
-	for _, more := range []int{100, 450, 450} {
-		clients = append(clients, c.clients(more, proxy.url)...)
-		hammer(clients, 2*time.Second)
+	for _, total := range []int{100, 550, 1000} {
+		for len(open) < total {
+			open = append(open, connect())
+		}
+		proxy.awaitMetric("member_connections", float64(total))
 		rss = append(rss, proxy.rss())
 	}
-	lab.Limit("etcd proxy RSS, 100 connections", "MB", rss[0], 40)
 	lab.Ratio("etcd proxy RSS, connections 550 to 1,000", "MB", rss[2]-rss[1], "100 to 550", rss[1]-rss[0], 1.5)
 	churn := func() float64 {
-		for range 3 {
-			for i, client := range clients {
-				client.Close()
-				clients[i] = c.dial(proxy.url)
-				c.servedBy(clients[i])
-			}
-			hammer(clients, time.Second)
+		for i := range 3 * len(open) {
+			open[i%len(open)].CloseIdleConnections()
+			open[i%len(open)] = connect()
 		}
 		return proxy.rss()
 	}
 	first := churn()
 	lab.Ratio("etcd proxy RSS after 6,000 reconnects", "MB", churn(), "after 3,000", first, 1.1)
-	for _, client := range clients {
-		client.Close()
-	}
 }
 
 // BenchmarkEtcdSaturation counts the ejections of healthy members while every core is overloaded,

@@ -69,7 +69,7 @@ func (w *wirer) wire(name spec.Consumer, own, done []client) error {
 	switch i := slices.IndexFunc(roles, func(r role) bool { return r.name == name }); {
 	case found:
 	case i >= 0:
-		return fmt.Errorf("this node runs none: there is no %s, and no other unit or static pod starts %s; install it first, or leave it out",
+		return fmt.Errorf("this node runs none: there is no %s, and no other unit or well-formed static pod starts %s; install it first, or leave it out",
 			strings.Join(roles[i].units, " or "), roles[i].programs[0])
 	case w.base.Unit(string(name)) == nil:
 		return fmt.Errorf("there is no such unit, or it is masked: install it first, or leave it out")

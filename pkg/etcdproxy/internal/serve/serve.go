@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -69,6 +70,11 @@ func run(ctx context.Context, load func() (options, error), log *slog.Logger) er
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
+	// Moving bytes allocates nothing, so a tight heap costs little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
+	}
+	debug.FreeOSMemory()
 	listener, inherited, err := listen(config.Listen)
 	if err != nil {
 		return err
