@@ -47,7 +47,12 @@ var (
 		return c.peer("http://"+address, exec.Command(etcdBinary(c.t, c.version), append([]string{"grpc-proxy", "start",
 			"--listen-addr", address, "--data-dir", c.t.TempDir(), "--endpoints", strings.Join(c.urls(), ",")}, c.ca.flags("nameless")...)...))
 	}}
-	viaHAProxy = route{"HAProxy", func(c *cluster) ([]string, *process) {
+	viaHAProxy = haproxy(true)
+	direct     = route{"direct", func(c *cluster) ([]string, *process) { return c.urls(), nil }}
+)
+
+func haproxy(checks bool) route {
+	return route{"HAProxy", func(c *cluster) ([]string, *process) {
 		address, root, dir := c.proxyAddress(), lab.Cached(c.t, "haproxy"), c.t.TempDir()
 		cert, _ := os.ReadFile(c.ca.path("client.crt"))
 		key, _ := os.ReadFile(c.ca.path("client.key"))
@@ -55,19 +60,18 @@ var (
 		config := "global\n maxconn 2000\nlisten etcd\n mode tcp\n bind " + address + "\n option httpchk GET /health\n retries 3\n option redispatch 1\n" +
 			" timeout connect 250ms\n timeout check 250ms\n timeout client 1h\n timeout server 1h\n"
 		for _, m := range c.members {
-			config += fmt.Sprintf(" server %s %s:23791 check check-ssl ca-file %s crt %s/client.pem inter 100ms fall 2 rise 2 on-marked-down shutdown-sessions\n",
-				m.name, m.ip, c.ca.path("ca.crt"), dir)
+			config += fmt.Sprintf("\n server %s %s:23791", m.name, m.ip)
+			if checks {
+				config += fmt.Sprintf(" check check-ssl ca-file %s crt %s/client.pem inter 100ms fall 2 rise 2 on-marked-down shutdown-sessions", c.ca.path("ca.crt"), dir)
+			}
 		}
-		must(c.t, os.WriteFile(dir+"/config", []byte(config), 0o600))
+		must(c.t, os.WriteFile(dir+"/config", []byte(config+"\n"), 0o600))
 		cmd := exec.Command(root+"/usr/sbin/haproxy", "-db", "-f", dir+"/config")
 		libraries, _ := filepath.Glob(root + "/usr/lib/*-linux-gnu")
 		cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+strings.Join(libraries, ":"))
 		return c.peer(c.scheme()+address, cmd)
 	}}
-	direct = route{"direct", func(c *cluster) ([]string, *process) { return c.urls(), nil }}
-
-	routes = []route{viaBuiltin, viaHAProxy, viaGateway, viaGRPCProxy, direct}
-)
+}
 
 func (c *cluster) peer(url string, cmd *exec.Cmd) ([]string, *process) {
 	p := start(c.t, cmd)
@@ -170,6 +174,8 @@ func BenchmarkEtcdCost(b *testing.B) {
 	c := newCluster(b, etcd37, true, 3)
 	_, err := c.client(c.urls()...).Put(b.Context(), "small", strings.Repeat("x", 100))
 	must(b, err)
+	// Under full load HAProxy's checks take every member out, so here it has none, and none to pay for.
+	routes := []route{viaBuiltin, haproxy(false), viaGateway, viaGRPCProxy, direct}
 	cpu, took := map[string][]float64{}, map[string][]float64{}
 	for range 5 {
 		for _, r := range routes {
@@ -190,12 +196,15 @@ func BenchmarkEtcdCost(b *testing.B) {
 			}
 		}
 	}
-	for peer, target := range map[string]float64{"gateway": 1, "grpc-proxy": 0.6, "HAProxy": 1} {
-		lab.Ratio("etcd proxy CPU per get, 64 clients", "µs", lab.Median(cpu["builtin"]), peer, lab.Median(cpu[peer]), target)
+	compare := func(measure string, samples map[string][]float64, peer string, atMost float64) {
+		lab.Ratio(measure, "µs", lab.Median(samples["builtin"]), peer, lab.Median(samples[peer]), atMost)
 	}
-	for peer, target := range map[string]float64{"gateway": 1, "direct": 1 / 0.8} {
-		lab.Ratio("etcd time per get (1/throughput)", "µs", lab.Median(took["builtin"]), peer, lab.Median(took[peer]), target)
-	}
+	const perGet, inverse = "etcd proxy CPU per get, 64 clients", "etcd time per get (1/throughput)"
+	compare(perGet, cpu, "gateway", 1)
+	compare(perGet, cpu, "grpc-proxy", 0.6)
+	compare(perGet, cpu, "HAProxy", 1)
+	compare(inverse, took, "gateway", 1)
+	compare(inverse, took, "direct", 1/0.8)
 }
 
 // BenchmarkEtcdMemory measures the proxy with 100 busy clients, and then how it grows with plain
