@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // process is a program that ends with the test, and whose log a failed test shows.
@@ -53,12 +55,10 @@ func (p *process) log() string {
 
 // cpu returns the processor time of all threads.
 func (p *process) cpu() time.Duration {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
-	must(p.t, err)
-	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
-	user, _ := strconv.Atoi(fields[11])
-	system, _ := strconv.Atoi(fields[12])
-	return time.Duration(user+system) * 10 * time.Millisecond
+	// This is what clock_getcpuclockid(3) computes. /proc counts only in ticks of 10 ms.
+	var used unix.Timespec
+	must(p.t, unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|2), &used))
+	return time.Duration(used.Nano())
 }
 
 // rss returns the resident memory in MB.
