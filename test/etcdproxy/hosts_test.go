@@ -81,12 +81,15 @@ func testBuiltinLifecycle(t *testing.T, s *site, n *lab.Host) {
 	c := s.cluster(t, etcd34, "member", 3, "")
 	viaProxy := c.ctl("https://127.0.0.1:2379")
 	n.Write("/etc/systemd/system/report.service", "[Service]\nExecStart=/bin/sleep infinity\n")
-	n.Sh("systemctl start report; cp /usr/local/sbin/kubectl-etcdproxy /root/from-krew")
+	n.Sh("systemctl start report; cp /usr/local/sbin/kubectl-etcdproxy /root/from-krew; echo older >>/root/from-krew")
 	before, reportPID := snapshot(n), n.Property("report", "MainPID")
 
 	etcdproxy(n, "diff "+c.flags()).Want(1, "+ETCD_ENDPOINT=https://127.0.0.1:2379", "start etcd-proxy.service")
 	wantSnapshot(t, n, before)
 	n.Sh("/root/from-krew apply --consumer report " + c.flags() + "; rm /root/from-krew")
+	n.Sh("systemctl restart etcd-proxy")
+	etcdproxy(n, "apply --metrics-listen 127.0.0.1:2381").Want(0, "restart etcd-proxy.service")
+	n.Sh("cmp /opt/nodeprep/bin/* /usr/local/sbin/kubectl-etcdproxy; curl -fsS 127.0.0.1:2381/metrics | grep etcdproxy_member_healthy")
 	etcdproxy(n, "diff").Want(0)
 	etcdproxy(n, "check").Want(0)
 	if report := etcdproxy(n, "apply -o json").Want(0).Report(); report.Changed {
@@ -225,6 +228,7 @@ func testRefusalsAndRollback(t *testing.T, s *site, n *lab.Host) {
 	n.Sh("systemd-run -u squatter busybox httpd -f -p 2379")
 	n.Await("ss -Hltn sport = 2379 | grep .")
 	etcdproxy(n, "apply "+plain.flags()).Want(2, "in use by busybox")
+	etcdproxy(n, "apply --listen 127.0.0.1:23790 --metrics-listen :2379 "+plain.flags()).Want(2, "--metrics-listen", "in use by busybox")
 	n.Sh("systemctl stop squatter")
 	wantSnapshot(t, n, before)
 

@@ -53,9 +53,32 @@ func (o *observed) claimAddress(ctx context.Context) error {
 	return nil
 }
 
+// claimMetricsAddress makes sure that the address for metrics, if there is one, is free or ours.
+func (o *observed) claimMetricsAddress() error {
+	address, err := o.proxy.Tuning.MetricsAddress()
+	switch {
+	case address.Port == 0:
+		return err
+	case port.Collide(address, o.proxy.Listen):
+		return errors.New("--metrics-listen is the proxy's own address: choose another port")
+	case !o.node.Live():
+		return nil
+	}
+	listener, err := port.Listen(address)
+	if err == nil {
+		return listener.Close()
+	}
+	if inUse, taken := errors.AsType[*port.InUseError](err); taken && slices.ContainsFunc(inUse.Holders, isProxy) {
+		return nil
+	}
+	return fmt.Errorf("--metrics-listen: %w", err)
+}
+
+func isProxy(h port.Holder) bool { return host.Process(h.PID).Service() == spec.Service }
+
 // holds reports whether the address is held by the units that this plugin owns.
 func (o *observed) holds(inUse *port.InUseError) bool {
-	if slices.ContainsFunc(inUse.Holders, func(h port.Holder) bool { return host.Process(h.PID).Service() == spec.Service }) {
+	if slices.ContainsFunc(inUse.Holders, isProxy) {
 		return true
 	}
 	// A socket is systemd's, and a container's process is docker's.

@@ -56,7 +56,7 @@ func Observe(ctx context.Context, r *cli.Run[spec.Settings], survey member.Surve
 		}
 		o.surveyCluster(ctx)
 	}
-	if err := o.claimAddress(ctx); err != nil {
+	if err := errors.Join(o.claimAddress(ctx), o.claimMetricsAddress()); err != nil {
 		return nil, err
 	}
 	if o.proxy.Mode.RunsEtcd() {
