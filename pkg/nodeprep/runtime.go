@@ -45,7 +45,10 @@ func observeRuntime(ctx context.Context, r *run) (change.Planner, error) {
 	if err := ofContainerd.Observe(ctx, r.Node); err != nil {
 		return nil, err
 	}
-	docker := &dockerd.Planner{Settings: choice.ForDocker(r.Settings.Runtime), Elsewhere: ofContainerd.Chosen, HasServices: len(r.Settings.Services) > 0}
+	docker := &dockerd.Planner{
+		Settings: choice.ForDocker(r.Settings.Runtime), Stored: r.Stored.Runtime,
+		Elsewhere: ofContainerd.Chosen, HasServices: len(r.Settings.Services) > 0,
+	}
 	for _, service := range r.Settings.Services {
 		docker.StartsFlannel = docker.StartsFlannel || service.Preset == "flannel"
 	}

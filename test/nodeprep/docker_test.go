@@ -150,6 +150,16 @@ func TestHandEdits(t *testing.T) {
 	if got, want := h.Sh("cat "+daemonJSON), "{\n\t\"shutdown-timeout\": 9,\n\t\"registry-mirrors\": [\"https://theirs.example.com\"]\n}"; got != want {
 		t.Errorf("daemon.json is\n%s\nwant\n%s", got, want)
 	}
+
+	// Mending takes a restart only if dockerd has started on the edit.
+	h.nodeprep("apply", "--log-opt", "max-size=50m", "--registry-mirror", mirror).Want(0)
+	h.wantJobs(0, 0, func() { h.Sh("sed -i s/50m/70m/ " + daemonJSON + "; kubectl-nodeprep apply") })
+	h.wantJobs(2, -1, func() { h.Sh("sed -i s/50m/70m/ " + daemonJSON + "; systemctl restart docker; kubectl-nodeprep apply") })
+	h.wantLogSize("50m")
+
+	h.Sh("rm " + daemonJSON + "; kubectl-nodeprep remove")
+	h.wantInfo("{{.LiveRestoreEnabled}} {{.RegistryConfig.Mirrors}}", "false []")
+	h.wantLogSize("")
 	h.wantContainers()
 }
 
@@ -304,6 +314,11 @@ func TestHostWithoutAUnitOrWithDockerDown(t *testing.T) {
 	h.wantInfo("{{.LiveRestoreEnabled}}", "false")
 	h.wantContainers()
 
+	// The containers outlive dockerd, and would not outlive its start on the original files.
+	h.Sh("kubectl-nodeprep apply --live-restore; systemctl stop docker.socket docker.service")
+	h.nodeprep("remove").Want(0, "start docker.service")
+	h.wantContainers()
+
 	// Someone's restart finds a pending change that dockerd rejects.
 	h.nodeprep("apply", "--live-restore", "--restart=never", "--log-opt", "colour=red").Want(0)
 	h.Run("systemctl", "restart", "docker").Want(1)
@@ -313,7 +328,7 @@ func TestHostWithoutAUnitOrWithDockerDown(t *testing.T) {
 	h.Sh(`docker rm -f c1 c2 c3 c4 c5; systemctl disable --now docker.socket docker.service 2>&1
 		rm /lib/systemd/system/docker.* /etc/init.d/docker; mkdir -p /opt/docker; mv /usr/sbin/dockerd /opt/docker; systemctl daemon-reload`)
 	stock := h.files()
-	h.nodeprep("apply").Want(2, "install Docker")
+	h.nodeprep("apply", "--runtime", "docker").Want(2, "install Docker")
 	h.nodeprep("apply", "--docker-bin-dir", "/opt/docker", "--log-opt", "colour=red").Want(3)
 	h.wantFiles(stock)
 	h.nodeprep("apply", "--docker-bin-dir", "/opt/docker", "--registry-mirror", mirror).Want(0)

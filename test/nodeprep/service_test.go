@@ -138,8 +138,14 @@ func TestServiceChanges(t *testing.T) {
 	first := host.Sh(tree)
 
 	t.Log("changes that fail")
-	host.Run("kubectl-nodeprep", "apply", "service", "web", "--image", "127.0.0.1:1/absent:1").Want(3, "Unable to find image", "rolled back")
-	applyService(host, "web", "--", "sh", "-c", "echo unknown flag >&2; exit 7").Want(3, "unknown flag", "status=7")
+	running := inspectContainer(host, "web", "{{.Id}}")
+	host.Run("kubectl-nodeprep", "apply", "service", "web", "--image", "127.0.0.1:1/absent:1").Want(2, "docker pull failed")
+	applyService(host, "web", "--docker-arg=--env=API_TOKEN=hunter3").Want(2, "--env").Without("hunter3")
+	if inspectContainer(host, "web", "{{.Id}}") != running {
+		t.Fatal("a refused change replaced the container")
+	}
+	applyService(host, "web", "--env", "API_TOKEN=hunter3", "--", "sh", "-c", "echo unknown flag $API_TOKEN >&2; exit 7").
+		Want(3, "unknown flag *****", "status=7").Without("hunter3")
 	if host.Sh(tree) != first || inspectContainer(host, "web", "{{.State.Running}}") != "true" {
 		t.Fatal("the service is not as it was")
 	}

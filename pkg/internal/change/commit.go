@@ -31,6 +31,7 @@ func (e *Engine) commit(ctx context.Context, plan *Plan, folders []string) error
 		return nil
 	}
 	next.Transaction++
+	next.Invocations = e.invocationsAfter(ctx, plan)
 	next.Folders = e.pruneFolders(slices.Concat(e.state.Folders, folders))
 	if err := save(ctx, e.Archive, stateName, next); err != nil {
 		return err

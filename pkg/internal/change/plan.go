@@ -76,6 +76,7 @@ type Plan struct {
 	discard  []string
 	records  map[string]record
 	pending  []Pending
+	watched  []string
 }
 
 // Empty reports whether the plan leaves the node alone.

@@ -23,9 +23,11 @@ type state struct {
 	Transaction int    `json:"transaction"`
 	Ledger      ledger `json:"ledger"`
 	// Folders are those that we created, to be removed once empty.
-	Folders []string              `json:"folders,omitempty"`
-	Pending []Pending             `json:"pending,omitempty"`
-	History map[string][]Revision `json:"history"`
+	Folders []string  `json:"folders,omitempty"`
+	Pending []Pending `json:"pending,omitempty"`
+	// Invocations holds, by unit, the run that was current at the last commit.
+	Invocations map[string]string     `json:"invocations,omitempty"`
+	History     map[string][]Revision `json:"history"`
 }
 
 // Intent is what a plugin has been asked to keep true.

@@ -131,6 +131,7 @@ func (tx *transaction) close(ctx context.Context, pending []Pending) error {
 	if len(tx.kept)+len(pending) > 0 {
 		next := tx.state
 		next.Ledger, next.Pending, next.Folders = maps.Clone(next.Ledger), pending, slices.Concat(next.Folders, folders)
+		next.Invocations = nil
 		for _, target := range tx.kept {
 			next.Ledger.put(target, straddle(next.Ledger[target], tx.journal.Records[target]))
 		}

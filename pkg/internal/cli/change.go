@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/internal/settings"
 )
 
 func (in *invocation[S]) writes() bool { return in.verb.name != "diff" && !in.dryRun }
@@ -67,12 +67,19 @@ func (in *invocation[S]) change(ctx context.Context, want func() error) (result 
 		return result, err
 	}
 	plan := result.plan
-	result.Findings = slices.Concat(result.Findings, plan.Findings, pendingFindings(in.Name, plan.Deferred))
+	result.Findings = append(result.Findings, plan.Findings...)
+	if plan.Blocked == nil {
+		result.Findings = append(result.Findings, pendingFindings(in.Name, plan.Deferred)...)
+	}
 	if !in.writes() {
 		return in.preview(ctx, result)
 	}
 	revision := in.engine.Current().Number
 	if err := in.engine.Apply(ctx, plan); err != nil {
+		if failure, ok := errors.AsType[*change.Failure](err); ok {
+			// A service may log the very secret that it was given.
+			failure.Logs = settings.HideSecrets(failure.Logs, in.run.Request.Intent.Settings, in.engine.Current().Intent.Settings)
+		}
 		return result, err
 	}
 	result.applied = true

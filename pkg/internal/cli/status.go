@@ -48,6 +48,7 @@ func (in *invocation[S]) status(ctx context.Context) (Result, error) {
 	if managed {
 		result.Findings = append(result.Findings, in.drift(ctx, &fields)...)
 	}
+	result.Findings = append(result.Findings, in.faults()...)
 	fields.Healthy = !own.Attention && !slices.ContainsFunc(fields.Health, func(h Health) bool { return !h.Healthy })
 	result.Attention = !fields.Healthy || len(fields.PendingRestarts) > 0 ||
 		slices.ContainsFunc(result.Findings, func(f lint.Finding) bool { return f.Severity != lint.Info })
@@ -67,6 +68,18 @@ func (in *invocation[S]) status(ctx context.Context) (Result, error) {
 		}
 	}
 	return result, nil
+}
+
+// faults points to `check`: a service can run well on files that would stop its next start.
+func (in *invocation[S]) faults() []lint.Finding {
+	errs := lint.AddedErrors(nil, in.lint(in.run.Node.Files))
+	if len(errs) == 0 {
+		return nil
+	}
+	return []lint.Finding{{
+		Rule: "check-finds-errors", Severity: lint.Info,
+		Message: "the node's files have " + count(len(errs), "error"), Fix: "`kubectl " + in.Name + " check` shows them",
+	}}
 }
 
 func (in *invocation[S]) pendingRestarts(ctx context.Context) ([]change.Action, error) {

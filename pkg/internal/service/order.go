@@ -39,6 +39,7 @@ func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *c
 
 	running := Expect(is)
 	if state.Running() && changed {
+		pullFirst(t, load(loaded, unitName), is)
 		t.Rewind(unitName)
 	}
 	stage := t.Stage("run the service " + name).Finish(targets...)

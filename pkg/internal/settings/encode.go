@@ -65,3 +65,23 @@ func eachSecret(node *yaml.Node, path string, visit func(*yaml.Node, maskedValue
 		}
 	}
 }
+
+// HideSecrets masks, in lines of any text, the secret values of encoded settings.
+func HideSecrets(lines []string, stored ...string) []string {
+	var pairs []string
+	for _, text := range stored {
+		for masked, value := range secretsOf(text) {
+			before, after, _ := strings.Cut(masked.text, hidden)
+			for part := range strings.Lines(strings.TrimSuffix(strings.TrimPrefix(value, before), after)) {
+				if part = strings.TrimSpace(part); part != "" {
+					pairs = append(pairs, part, hidden)
+				}
+			}
+		}
+	}
+	replacer, shown := strings.NewReplacer(pairs...), make([]string, len(lines))
+	for i, line := range lines {
+		shown[i] = replacer.Replace(line)
+	}
+	return shown
+}

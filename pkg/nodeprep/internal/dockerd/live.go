@@ -232,7 +232,7 @@ func (c liveCheck) Verify(ctx context.Context, probe change.Probe) error {
 	return nil
 }
 
-var errReloadRefused = errors.New("it refused to reload")
+var errReloadRefused = errors.New("it refused daemon.json as a whole")
 
 // commitDelay allows for dockerd 25 and later, which announce a reload just before it takes effect.
 const commitDelay = 5 * time.Second

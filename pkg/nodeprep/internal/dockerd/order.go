@@ -48,7 +48,7 @@ func (p *Planner) Order(t *change.Transition) error {
 	if err := r.loadEarlier(); err != nil {
 		return err
 	}
-	r.effect = effectOf(r.before, r.loaded, r.after, r.live, p.managed)
+	r.effect = effectOf(r.before, r.loaded, r.after, r.live, slices.Concat(p.managed, p.released(r)))
 	if !t.Covers(change.MainPart) {
 		r.effect.restart = nil // a service's own run never restarts dockerd
 	}
@@ -59,14 +59,38 @@ func (p *Planner) Order(t *change.Transition) error {
 		t.Require(flagCheck{r.after.Program, opts})
 	}
 	switch {
-	case r.live == nil && !p.wanted && (r.state.Active == "inactive" || !t.Before.Differs(t.After, r.targets...)):
-		return nil // unless it has failed, perhaps on what is being removed
+	case r.live == nil && !p.wanted && r.mayStayDown():
+		return nil
 	case r.live != nil && len(r.effect.restart) == 0:
 		return r.reloadOnly()
 	case t.Defers(docker.Service):
 		return r.postpone()
 	}
 	return r.restart(p.inSwarm(t.Before))
+}
+
+// released names the options that the last apply stated. The daemon may still
+// have one that is gone from the files, so they count until the settings drop them.
+func (p *Planner) released(r *route) []string {
+	if !r.Covers(change.MainPart) || !slices.Contains(r.targets, r.after.File) {
+		return nil
+	}
+	options := []string{liveRestore}
+	flags, _ := statedFlags(p.Stored) // none, if they were another runtime's
+	for _, flag := range flags {
+		options = append(options, optionOf(flag))
+	}
+	return options
+}
+
+// mayStayDown reports whether a removal can leave dockerd alone. It cannot if dockerd has failed,
+// perhaps on what is removed, or if containers run on that its next start would kill.
+func (r *route) mayStayDown() bool {
+	if !r.Before.Differs(r.After, r.targets...) {
+		return true
+	}
+	containers, err := r.containers()
+	return r.state.Active == "inactive" && err == nil && len(containers) == 0
 }
 
 func (r *route) loadEarlier() error {
@@ -82,7 +106,7 @@ func (r *route) loadEarlier() error {
 	r.before = load(r.Before)
 	r.loaded = r.before
 	if r.Covers(change.MainPart) {
-		r.loaded = load(r.Loaded(docker.Service))
+		r.loaded = load(r.LoadedAsApplied(docker.Service, r.state.Invocation))
 	}
 	client, err := r.after.Client(r.After.FS())
 	r.socket = client.Socket
@@ -116,7 +140,7 @@ func (r *route) postpone() error {
 		}
 	}
 	job, reason := r.startJob()
-	r.Stage("for the next start of dockerd").Finish(r.targets...).Do(job, docker.Service, reason)
+	r.Stage("for the next start").Finish(r.targets...).Do(job, docker.Service, reason)
 	return nil
 }
 
@@ -149,7 +173,7 @@ func (r *route) restart(inSwarm bool) error {
 		}
 	}
 	job, reason := r.startJob()
-	stage := r.Stage("the new options")
+	stage := r.Stage("for the " + string(job))
 	for _, target := range r.targets {
 		// The basics, and daemon.json if live-restore is only lent, are needed for one more reload.
 		basics := target == daemon.BasicsDropIn(docker.Service)

@@ -19,7 +19,8 @@ const ServicesPart = "docker-for-services"
 
 // Planner is the change.Planner for Docker.
 type Planner struct {
-	Settings spec.Runtime
+	// Settings are those wanted, and Stored those last applied.
+	Settings, Stored spec.Runtime
 	// Elsewhere means that the settings are another runtime's; only ServicesPart is planned then.
 	Elsewhere bool
 	// HasServices says that containers run as services, and StartsFlannel that flannel is one of them.

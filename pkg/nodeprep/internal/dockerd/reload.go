@@ -45,7 +45,7 @@ func (r *route) reload(from, to string, wanted values, reason string) error {
 	if to, err = withValues(to, wanted); err != nil {
 		return err
 	}
-	prepare := r.Stage("spell out the present values, to have a way back")
+	prepare := r.Stage("a way back for undo")
 	if basics, _ := r.After.Read(daemon.BasicsDropIn(docker.Service)); basics.Exists {
 		prepare.Finish(daemon.BasicsDropIn(docker.Service))
 	}

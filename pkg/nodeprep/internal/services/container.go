@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/secret"
 	"github.com/nodeprep/nodeprep/pkg/internal/service"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -20,6 +21,11 @@ func (s *Service) containers(name, dockerBinDir string) ([]unit.Container, error
 	}
 	if strings.HasSuffix(name, ".service") {
 		return nil, errors.New("leave .service out of its name")
+	}
+	for _, arg := range s.DockerArgs {
+		if masked := secret.Mask(arg); masked != arg {
+			return nil, fmt.Errorf("any user could read --docker-arg=%s in the unit: give a secret with --env or --env-file", masked)
+		}
 	}
 	p, isPreset := presets(name)[s.Preset]
 	c := p.Container
