@@ -16,6 +16,9 @@ DOWNLOAD_BASE ?= https://unpublished.invalid/$(VERSION)
 MAINTAINER    ?= The nodeprep authors
 NFPM          ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
+# sudo leaves the usual place of Go out of PATH.
+export PATH := $(PATH):/usr/local/go/bin
+
 # grpcnotrace keeps text/template out of the binaries; with it in, the linker
 # drops no method and each grows by 11 to 21 MB.
 export CGO_ENABLED := 0

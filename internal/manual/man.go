@@ -9,7 +9,7 @@ import (
 // ManPage returns a plugin's page for section 1. A flag is explained where it first appears.
 func ManPage(plugin Plugin, others []Plugin, version string, date time.Time) string {
 	var page strings.Builder
-	// line writes a macro, or one that is empty, and its text.
+	// line writes a macro with its text or, given no macro, plain text.
 	line := func(macro, text string) {
 		if macro == "" {
 			fmt.Fprintf(&page, "\\&%s\n", strings.ReplaceAll(escapeRoff(text), "\n", "\n\\&"))
@@ -18,8 +18,10 @@ func ManPage(plugin Plugin, others []Plugin, version string, date time.Time) str
 		}
 	}
 	paragraphs := func(text string) {
-		for paragraph := range strings.SplitSeq(text, "\n\n") {
-			line(".PP", "")
+		for i, paragraph := range strings.Split(text, "\n\n") {
+			if i > 0 {
+				line(".PP", "")
+			}
 			line("", paragraph)
 		}
 	}
@@ -42,7 +44,8 @@ func ManPage(plugin Plugin, others []Plugin, version string, date time.Time) str
 			line("", flag.meaning())
 		}
 		if repeats != nil {
-			paragraphs(group.Title + ", as above: " + strings.Join(repeats, ", ") + ".")
+			line(".PP", "")
+			line("", group.Title+", as above: "+strings.Join(repeats, ", ")+".")
 		}
 	}
 
@@ -81,7 +84,7 @@ func ManPage(plugin Plugin, others []Plugin, version string, date time.Time) str
 // escapeRoff keeps hyphens and quotes as typed, so that a command can be copied from the page.
 func escapeRoff(text string) string {
 	var escaped strings.Builder
-	special := map[rune]string{'\\': `\e`, '-': `\-`, '"': `\(dq`, '\'': `\(aq`, '`': `\(ga`, '~': `\(ti`, '^': `\(ha`}
+	special := map[rune]string{'\\': `\e`, '-': `\-`, '"': `\(dq`, '\'': `\(aq`, '`': `\(ga`, '~': `\(ti`, '^': `\(ha`, '…': "..."}
 	for _, r := range text {
 		switch {
 		case special[r] != "":
