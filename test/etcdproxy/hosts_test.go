@@ -218,10 +218,13 @@ func testRefusalsAndRollback(t *testing.T, s *site, n *lab.Host) {
 		narrow.flags() + " --key /pki/client.key":          "does not match",
 		narrow.flags() + " --mode v2 --listen 0.0.0.0":     "would lend the certificate",
 		narrow.flags() + " --mode grpc-proxy --cert /pki/client.crt --key /pki/client.key": "common name",
-		plain.flags() + " --mode v2":                           "does not serve the v2 API",
-		plain.flags() + " --mode gateway --etcd-bin /bin/true": "it is not etcd",
-		plain.flags() + " --access-ip " + s.ips[0]:             "not an address of this machine",
-		plain.flags() + " --consumer calico":                   "this node runs none",
+		plain.flags() + " --mode v2":                              "does not serve the v2 API",
+		plain.flags() + " --mode gateway --etcd-bin /bin/true":    "it is not etcd",
+		plain.flags() + " --access-ip " + s.ips[0]:                "not an address of this machine",
+		other.flags() + " --consumer flannel":                     "flanneld.service would move to another etcd cluster",
+		plain.flags() + " --metrics-listen 127.0.0.1:2379":        "a port of its own",
+		plain.flags() + " --metrics-listen " + s.ips[0] + ":9100": "not an address of this machine",
+		plain.flags() + " --consumer calico":                      "this node runs none",
 	} {
 		etcdproxy(n, "apply "+args).Want(2, want).Without("deadline exceeded")
 	}
@@ -241,6 +244,10 @@ func testRefusalsAndRollback(t *testing.T, s *site, n *lab.Host) {
 	etcdproxy(n, "apply --consumer flannel "+plain.flags()).Want(0, "restart flanneld.service")
 	etcdproxy(n, "apply --mode gateway --etcd-bin /opt/broken-etcd").Want(3, "out of order")
 	n.Await(plain.ctl("http://127.0.0.1:2379") + " put still here")
+	etcdproxy(n, "apply "+other.flags()).Want(2, "the proxy's clients would move to another etcd cluster")
+	etcdproxy(n, "apply --restart=force "+other.flags()).Want(0, "reload etcd-proxy.service")
+	etcdproxy(n, "remove").Want(2, "flanneld.service would move to another etcd cluster")
+	etcdproxy(n, "rollback --restart=force").Want(0)
 	n.Sh("echo --etcd-endpoints=" + plain.urls() + " >/run/accepted")
 	etcdproxy(n, "remove").Want(0, "restart flanneld.service")
 	wantSnapshot(t, n, before)

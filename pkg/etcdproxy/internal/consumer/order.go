@@ -99,20 +99,29 @@ type Destination struct {
 	Where string
 	// Changed is false if it looked there before the change too.
 	Changed bool
+	// From is where it looked before; empty for its default.
+	From string
 }
 
 // Destinations lists where the clients will look for etcd. Those that go back to their default are left out.
 func (m Moves) Destinations() (all []Destination) {
 	for _, c := range m.moves {
 		if to := c.endpoints(); to != "" {
-			all = append(all, Destination{c.Name(), to, c.sources()[0].Pos.String(), to != c.from})
+			all = append(all, Destination{c.Name(), to, c.sources()[0].Pos.String(), to != c.from, c.from})
 		}
 	}
 	before := cniSettings(m.t.Before.FS())
 	for _, s := range cniSettings(m.t.After.FS()) {
-		if slices.Contains(m.targets, s.file) {
-			all = append(all, Destination{"Calico's CNI plugin", s.value, s.file, !slices.Contains(before, s)})
+		if !slices.Contains(m.targets, s.file) {
+			continue
 		}
+		to := Destination{Who: "Calico's CNI plugin", Endpoints: s.value, Where: s.file, Changed: !slices.Contains(before, s)}
+		for _, was := range before {
+			if was.file == s.file && was.key == s.key {
+				to.From = was.value
+			}
+		}
+		all = append(all, to)
 	}
 	return all
 }

@@ -56,13 +56,8 @@ func (o *observed) claimAddress(ctx context.Context) error {
 // claimMetricsAddress makes sure that the address for metrics, if there is one, is free or ours.
 func (o *observed) claimMetricsAddress() error {
 	address, err := o.proxy.Tuning.MetricsAddress()
-	switch {
-	case address.Port == 0:
+	if address.Port == 0 || !o.node.Live() {
 		return err
-	case port.Collide(address, o.proxy.Listen):
-		return errors.New("--metrics-listen is the proxy's own address: choose another port")
-	case !o.node.Live():
-		return nil
 	}
 	listener, err := port.Listen(address)
 	if err == nil {

@@ -26,6 +26,7 @@ func (o *observed) Order(t *change.Transition) error {
 	was, is := spec.Installed(loaded.FS()), spec.Installed(t.After.FS())
 	moves := o.consumers.Moves(t, theirs)
 	o.guardWayBack(t, moves, was, is)
+	o.guardCluster(t, moves, was, is)
 
 	moves.Rewind()
 	var stages []*change.Stage

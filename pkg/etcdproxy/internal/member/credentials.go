@@ -40,7 +40,8 @@ type Credentials struct {
 	client *tls.Certificate
 }
 
-// Load reads the files and checks that they can work at this time.
+// Load reads the files and checks that they can work at this time. If only the client's
+// certificate cannot, it returns the authority beside the error.
 func (f Files) Load() (Credentials, error) {
 	var c Credentials
 	if f.CACert != "" {

@@ -152,9 +152,11 @@ func (s *Server) dialer() member.Dialer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	credentials, err := s.config.Files.Load()
-	if err == nil {
+	// With no good ones yet, the authority alone beats none: members are then not blamed for our own files.
+	if err == nil || s.credentials == (member.Credentials{}) {
 		s.credentials = credentials
-	} else if s.credentialsErr == nil {
+	}
+	if err != nil && s.credentialsErr == nil {
 		s.log.Warn("cannot load the certificates", "cause", err)
 	}
 	s.credentialsErr = err

@@ -93,6 +93,9 @@ func (s *Settings) Proxy() (Proxy, error) {
 	case s.Mode == "" && (s.EtcdBin != "" || s.Image != ""):
 		faults = append(faults, errors.New("--etcd-bin and --image are for etcd's own proxies: choose one with --mode gateway, grpc-proxy or v2"))
 	}
+	if metrics, _ := p.Tuning.MetricsAddress(); metrics.Port != 0 && port.Collide(metrics, p.Listen) {
+		faults = append(faults, fmt.Errorf("--metrics-listen %s is where the proxy takes clients: give it a port of its own", s.MetricsListen))
+	}
 	if p.Mode.EndsTLS() && p.Files.Cert != "" && !p.Listen.IsLoopback() {
 		faults = append(faults, fmt.Errorf("mode %s would lend the certificate %s to anyone who can reach %s, in plain HTTP: "+
 			"listen on loopback, or use builtin or gateway, which leave TLS to the client", p.Mode, p.Files.Cert, p.Listen.HostPort()))
