@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
@@ -15,11 +16,15 @@ func endpointsCommand() cli.Command[spec.Settings] {
 		Example: "--endpoints 192.0.2.11,192.0.2.12,192.0.2.13 --multiaccess -o env",
 		Options: spec.Options(), Outputs: []string{"env"},
 		Run: func(_ context.Context, r *run) (cli.Result, error) {
+			was := spec.Installed(r.Node.Files)
+			if len(r.Settings.Endpoints)+len(r.Settings.Members) == 0 && was.Mode != "" && os.Geteuid() != 0 {
+				return cli.Result{}, fmt.Errorf("only root can read the stored settings: read %s, or give --endpoints URL,…", spec.EndpointsEnvFile)
+			}
 			p, err := r.Settings.Proxy()
 			if err != nil {
 				return cli.Result{}, err
 			}
-			if was := spec.Installed(r.Node.Files); was.Mode == spec.OwnMember && was.Listen == p.Listen {
+			if was.Mode == spec.OwnMember && was.Listen == p.Listen {
 				p.Mode = was.Mode
 			}
 			facts, err := r.Settings.Facts(p, r.Settings.NodeNames(r.Node), spec.Recorded(r.Node.Files, p.Seeds))

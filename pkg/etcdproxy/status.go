@@ -76,7 +76,12 @@ func status(ctx context.Context, r *run, survey *member.Survey) (s cli.Status, e
 	if wanted, err := r.Settings.Proxy(); err == nil && slices.Equal(wanted.Seeds, p.Seeds) && wanted.Files == p.Files {
 		*survey = reports
 	}
+	recorded := spec.Recorded(r.Node.Files, p.Seeds)
 	for _, report := range reports {
+		// Without a quorum there is no member list, just when the names are needed.
+		if i := slices.IndexFunc(recorded, func(k spec.Known) bool { return k.ClientURL == report.URL }); i >= 0 {
+			report.Name = cmp.Or(report.Name, recorded[i].Name)
+		}
 		fields.Members = append(fields.Members, describe(p, report))
 		if report.Certificate != nil {
 			s.Findings = append(s.Findings, expiring(report.URL.String(), report.Certificate.NotAfter)...)

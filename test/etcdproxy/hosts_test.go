@@ -252,6 +252,14 @@ func testRefusalsAndRollback(t *testing.T, s *site, n *lab.Host) {
 	etcdproxy(n, "remove").Want(0, "restart flanneld.service")
 	wantSnapshot(t, n, before)
 
+	// A client that was pointed at the proxy by hand keeps it.
+	etcdproxy(n, "apply "+plain.flags()).Want(0)
+	n.Sh("echo ETCD=http://127.0.0.1:2379 >/etc/default/flanneld; echo --etcd-endpoints=http://127.0.0.1:2379 >/run/accepted; systemctl restart flanneld")
+	etcdproxy(n, "remove").Want(2, "flanneld.service uses the proxy", "/etc/default/flanneld")
+	etcdproxy(n, "apply --listen 127.0.0.1:23790").Want(2, "name it with --consumer")
+	n.Sh("systemctl stop flanneld")
+	etcdproxy(n, "remove").Want(0)
+
 	// The node's own member, as kubeadm and Kubespray set it up.
 	own := "http://" + n.IP() + ":2379"
 	n.Write("/etc/default/etcd", "ETCD_LISTEN_CLIENT_URLS="+own+",http://127.0.0.1:2379\nETCD_ADVERTISE_CLIENT_URLS="+own+"\n")

@@ -126,6 +126,17 @@ func (m Moves) Destinations() (all []Destination) {
 	return all
 }
 
+// Bystanders lists where the running clients look for etcd that the change does not touch.
+func (m Moves) Bystanders() (all []Destination) {
+	for _, c := range clients(lint.NewNode(m.t.Before.FS(), false)) {
+		touched := slices.ContainsFunc(m.moves, func(other move) bool { return other.Name() == c.Name() })
+		if at := c.endpoints(); at != "" && !touched && m.observed.units[c.Name()].Running() {
+			all = append(all, Destination{Who: c.Name(), Endpoints: at, Where: c.sources()[0].Pos.String(), From: at})
+		}
+	}
+	return all
+}
+
 func (m Moves) restarts(c move) bool {
 	state := m.observed.units[c.Name()]
 	return c.endpoints() != c.from && (state.Running() || state.Active == "activating")

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -26,6 +27,7 @@ func (o *observed) Order(t *change.Transition) error {
 	was, is := spec.Installed(loaded.FS()), spec.Installed(t.After.FS())
 	moves := o.consumers.Moves(t, theirs)
 	o.guardWayBack(t, moves, was, is)
+	guardBystanders(t, moves, was, is)
 	o.guardCluster(t, moves, was, is)
 
 	moves.Rewind()
@@ -100,10 +102,16 @@ func (o *observed) stopProxy(t *change.Transition, stage *change.Stage, own []st
 		o.stop(stage, "the proxy is removed")
 		t.Disrupts("the proxy is removed", o.dependants)
 	}
-	if link, _ := t.After.Read(serviceLink); link.Exists && t.Before.Differs(t.After, serviceFile) {
+	if replacedReturns(t) {
 		stage.Do(host.Start, spec.Service, "the unit that the proxy replaced is enabled")
 	}
 	t.Discard(stateFolders...)
+}
+
+// replacedReturns reports whether the unit that the proxy took the place of is to run again.
+func replacedReturns(t *change.Transition) bool {
+	link, _ := t.After.Read(serviceLink)
+	return link.Exists && t.Before.Differs(t.After, serviceFile) && !spec.Installed(t.After.FS()).HasService()
 }
 
 // For a user that is made up at each start, systemd keeps the folder below private and links to it.
@@ -173,7 +181,7 @@ func (o *observed) guardWayBack(t *change.Transition, moves consumer.Moves, was,
 		urls, err := endpoints.Parse([]string{to.Endpoints}, was.Endpoint().TLS)
 		wired := is.Mode != "" && (slices.ContainsFunc(urls, is.Answers) || slices.Equal(urls, is.Seeds) && o.settings.IsMultiaccess())
 		orphaned := was.HasService() && slices.ContainsFunc(urls, was.Answers)
-		if err != nil || wired || !to.Changed && !orphaned {
+		if err != nil || wired || !to.Changed && !orphaned || orphaned && replacedReturns(t) {
 			continue
 		}
 		if orphaned {
@@ -181,5 +189,27 @@ func (o *observed) guardWayBack(t *change.Transition, moves consumer.Moves, was,
 		}
 		credentials, _ := was.Files.Load() // without them a member is still seen to be there
 		t.Require(wayBack{to: to, urls: urls, from: was, dialer: member.Dialer{Credentials: credentials}})
+	}
+}
+
+// guardBystanders refuses to take the proxy's address from a running client that someone else pointed at it.
+func guardBystanders(t *change.Transition, moves consumer.Moves, was, is spec.Proxy) {
+	if t.Policy == change.RestartForce || !was.HasService() || replacedReturns(t) {
+		return
+	}
+	survives := func(u endpoints.URL) bool {
+		return !was.Answers(u) || is.Mode != "" && is.Answers(u) && u.TLS == is.Endpoint().TLS
+	}
+	if survives(was.Endpoint()) && was.Listen == is.Listen {
+		return
+	}
+	for _, c := range moves.Bystanders() {
+		if urls, err := endpoints.Parse([]string{c.Endpoints}, was.Endpoint().TLS); err == nil && !slices.ContainsFunc(urls, survives) {
+			advice := "point it at the members first"
+			if is.Mode != "" {
+				advice = "name it with --consumer"
+			}
+			t.Block(fmt.Errorf("%s uses the proxy at %s, from %s, and would lose etcd: %s, or give --restart=force", c.Who, c.Endpoints, c.Where, advice))
+		}
 	}
 }
