@@ -283,6 +283,7 @@ func TestCheck(t *testing.T) {
 		"shadowed":                 {files{unitFile: modern, envFile: action + "=ACCEPT\n", felixCfg: "DefaultEndpointToHostAction=RETURN\n"}, "calico-host-action-shadowed"},
 		"docker keeps quotes":      {files{unitFile: modern, envFile: action + "=\"RETURN\"\n"}, "calico-host-action-invalid"},
 		"old Felix needs capitals": {files{unitFile: dockerUnit(shared, "v0.23.1"), envFile: action + "=Return\n"}, "calico-host-action-invalid"},
+		"export":                   {files{unitFile: dockerUnit("-e NODENAME", "v2.6.12"), envFile: "export NODENAME=a\n"}, "unit-env-syntax"},
 		"not passed on":            {files{unitFile: dockerUnit("", "v2.6.12"), envFile: action + "=RETURN\n"}, "calico-host-action-unused"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -126,6 +126,9 @@ var checkCases = []checkCase{
 		more: files{"/etc/kubernetes/manifests/api": staticPod("k8s/api", "kube-apiserver", "--etcd-servers=http://localhost:23790")}},
 	{rule: "etcd-client-dependency", args: "gateway start --endpoints PEER:2379",
 		more: files{units + "flanneld.service": "[Unit]\nRequires=etcd.service\nAfter=etcd.service\n" + service("ExecStart=/bin/flanneld --etcd-endpoints=http://127.0.0.1:23790")}},
+	{rule: "unit-env-syntax", env: "export ETCD_SNAPSHOT_COUNT=5000"},
+	{rule: "unit-env-file-missing", more: files{units + "etcd.service.d/a.conf": "[Service]\nEnvironmentFile=/etc/etcd/more.env\n"}},
+	{rule: "unit-execstart-not-reset", env: "-", more: files{units + "etcd.service.d/a.conf": "[Service]\nExecStart=/bin/true\n"}},
 	{rule: "file-malformed", args: "--config-file=/etc/etcd.yaml", env: "-", more: files{"/etc/etcd.yaml": "name: a\n  b: c\n"}},
 }
 

@@ -49,6 +49,17 @@ func (n *Node) Add(findings ...Finding) {
 	}
 }
 
+// Faulty returns the places that have an error or a warning so far.
+func (n *Node) Faulty() map[unit.Pos]bool {
+	places := map[unit.Pos]bool{}
+	for _, f := range n.findings {
+		if f.Severity != Info {
+			places[unit.Pos{File: f.File, Line: f.Line}] = true
+		}
+	}
+	return places
+}
+
 // Read returns a file's content by its absolute path, and whether there is any.
 // A file that is absent is no finding.
 func (n *Node) Read(file string) ([]byte, bool) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/checks"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
@@ -25,7 +26,7 @@ var (
 
 // Checker has Calico's rules.
 var Checker = lint.Checker{
-	Rules: []lint.Rule{nameMismatch, nameInvalid, nameChanges, nameFileAbsent, actionInvalid, actionDrop, actionShadowed, actionUnused},
+	Rules: append(checks.DeliveryRules(), nameMismatch, nameInvalid, nameChanges, nameFileAbsent, actionInvalid, actionDrop, actionShadowed, actionUnused),
 	Check: check,
 }
 
@@ -54,6 +55,7 @@ func check(n *lint.Node) {
 		if u == nil {
 			return
 		}
+		defer checks.Delivery(n, u)
 		var complete bool
 		if c.unitEnv, complete = n.Environment(u); !complete {
 			return // what seems unset may be set in the file that could not be read

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/internal/checks"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -40,12 +41,12 @@ var (
 )
 
 // Checker has all the rules.
-var Checker = lint.Checker{Check: check, Rules: []lint.Rule{
+var Checker = lint.Checker{Check: check, Rules: append(checks.DeliveryRules(),
 	quotes, unexpanded, urlInvalid, valueInvalid, strayArgument, flagAndVariable, settingRemoved, settingIgnored,
 	nameMissing, peerURLMismatch, bootstrapConflict, forcesNewCluster, advertiseMissing, advertisesLocal, advertiseUnserved,
 	httpWithCerts, tlsIncomplete, certificateFault, portConflict,
 	proxyOnMember, proxyUnsupported, proxyEndpoints, lendsCertificate, clientEndpoint, clientDependency,
-}}
+)}
 
 // etcd is one launch of etcd under review.
 type etcd struct {
@@ -87,6 +88,11 @@ func check(n *lint.Node) {
 	listeners := localListeners(n, all)
 	checkPorts(n, listeners)
 	checkClients(n, launches, listeners)
+	for _, e := range all {
+		if e.Unit != nil {
+			checks.Delivery(n, e.Unit)
+		}
+	}
 }
 
 func (e *etcd) report(rule lint.Rule, s launch.Setting, message, fix string) {

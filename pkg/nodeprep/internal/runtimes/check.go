@@ -19,15 +19,17 @@ import (
 var (
 	driverMismatch = lint.Rule{Name: "cgroup-driver-mismatch", Severity: lint.Error}
 	wrongEndpoint  = lint.Rule{Name: "kubelet-runtime-endpoint", Severity: lint.Error}
+	misplacedProxy = lint.Rule{Name: "runtime-proxy-misplaced", Severity: lint.Warning}
 )
 
 // Checker has the rules for containerd, and for the kubelet's side of both runtimes.
-var Checker = lint.Checker{Rules: append(containerd.Rules(), driverMismatch, wrongEndpoint), Check: check}
+var Checker = lint.Checker{Rules: append(containerd.Rules(), driverMismatch, wrongEndpoint, misplacedProxy), Check: check}
 
 func check(n *lint.Node) {
 	k, config := kubelet.Load(n), containerd.Load(n)
 	config.Check(k)
 	checkEndpoint(n, k, config)
+	checkProxy(n, k)
 	switch {
 	case k.Driver.Value == "":
 	case !validDriver(k.Driver.Value):

@@ -53,10 +53,14 @@ func (s *subject) isOurs() bool {
 func (s *subject) checkCommands() {
 	for _, c := range s.commands() {
 		s.checkProgram(c)
-		if !usesShell(c) && !s.isOurs() {
-			s.checkOperators(c)
-			s.checkExpansion(c)
-		}
+		s.checkWords(c)
+	}
+}
+
+func (s *subject) checkWords(c unit.Command) {
+	if !usesShell(c) && !s.isOurs() {
+		s.checkOperators(c)
+		s.checkExpansion(c)
 	}
 }
 

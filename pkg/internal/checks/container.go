@@ -34,6 +34,10 @@ func (s *subject) checkContainer() {
 	s.checkRestartPolicy(run)
 	s.checkCleanUp(run)
 	s.checkProcessLimits(run)
+	s.checkContainerEnvironment(run)
+}
+
+func (s *subject) checkContainerEnvironment(run unit.DockerCall) {
 	s.checkPassedEnvironment(run)
 	for _, option := range run.Options {
 		if option.Name == "env-file" && !isTemplate(s.Name) && path.IsAbs(option.Value) {
@@ -155,12 +159,12 @@ func (s *subject) checkPassedEnvironment(run unit.DockerCall) {
 		}
 	}
 	for _, v := range s.env {
-		if s.isFromFile(v) && (used[v.Name] || clientVariable.MatchString(v.Name)) {
+		if s.isFromFile(v) && (used[v.Name] || s.explained[v.Pos] || clientVariable.MatchString(v.Name)) {
 			usedFiles[v.Pos.File] = true
 		}
 	}
 	for _, v := range s.variables() {
-		if used[v.Name] || usedFiles[v.Pos.File] || clientVariable.MatchString(v.Name) {
+		if used[v.Name] || s.explained[v.Pos] || usedFiles[v.Pos.File] || clientVariable.MatchString(v.Name) {
 			continue
 		}
 		pos, fix := v.Pos, "pass it with docker run -e "+v.Name

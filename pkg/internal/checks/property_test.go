@@ -30,7 +30,7 @@ func TestFindingsPointIntoTheFiles(t *testing.T) {
 	})
 	jsonKey := rapid.SampledFrom([]string{"hosts", "log-opts", "proxies", "runtimes", "exec-opts", "bip", "default-address-pools", "registry-mirrors", "", "x"})
 	jsonValue := rapid.SampledFrom([]string{`null`, `1`, `""`, `"="`, `[]`, `{}`, "[\n\"a\",\n1, {}]", "{\"a\":\n{\"b\": []}, \"a\": 1}", `[`})
-	suite := lint.Suite{Units, Docker}
+	suite := lint.Suite{Units(), Docker()}
 	severities := map[string]lint.Severity{}
 	for _, rule := range suite.Rules() {
 		severities[rule.Name] = rule.Severity

@@ -1,4 +1,4 @@
-// Package checks holds the rules of `kubectl nodeprep check` for systemd units and for Docker.
+// Package checks holds the rules of `check` for systemd units and for Docker.
 package checks
 
 import (
@@ -22,9 +22,11 @@ const (
 
 // Units checks the units that make the machine a node, and those that its
 // administrator wrote. The rest belong to the distribution, and are left alone.
-var Units = lint.Checker{
-	Rules: slices.Concat(syntaxRules, dropInRules, commandRules, environmentRules, dependencyRules, containerRules, []lint.Rule{orderingCycle}),
-	Check: checkUnits,
+func Units() lint.Checker {
+	return lint.Checker{
+		Rules: slices.Concat(syntaxRules, dropInRules, commandRules, environmentRules, dependencyRules, containerRules, []lint.Rule{orderingCycle}),
+		Check: checkUnits,
+	}
 }
 
 // nodeUnit matches the units of a container runtime, Kubernetes, etcd and the network plugins.
@@ -40,6 +42,8 @@ type subject struct {
 	vital bool
 	// partial marks drop-ins whose packaged unit is not in the copy.
 	partial bool
+	// explained holds the lines about which a plugin's own rules have said more.
+	explained map[unit.Pos]bool
 }
 
 func checkUnits(n *lint.Node) {
@@ -85,7 +89,7 @@ func newSubject(n *lint.Node, u *unit.Unit) *subject {
 
 // report keeps quiet about packaged files, unless the node's work depends on the unit.
 func (s *subject) report(rule lint.Rule, pos unit.Pos, message, fix string) {
-	if !isPackaged(pos.File) || s.vital && !s.partial {
+	if !s.explained[pos] && (!isPackaged(pos.File) || s.vital && !s.partial) {
 		s.node.Report(rule, pos, message, fix)
 	}
 }

@@ -16,9 +16,8 @@ import (
 )
 
 // Docker checks what dockerd would start with, and the units of the runtimes below it.
-var Docker = lint.Checker{
-	Rules: slices.Concat(daemonFileRules, optionRules, valueRules, flannelRules, runtimeRules),
-	Check: checkDocker,
+func Docker() lint.Checker {
+	return lint.Checker{Rules: slices.Concat(daemonFileRules, optionRules, valueRules, flannelRules, runtimeRules), Check: checkDocker}
 }
 
 // dockerd is the daemon's effective configuration, with the place of each value.

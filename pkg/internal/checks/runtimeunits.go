@@ -1,16 +1,13 @@
 package checks
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
-	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/kubelet"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -19,9 +16,8 @@ var (
 	delegate       = lint.Rule{Name: "runtime-delegate", Severity: lint.Warning}
 	mountNamespace = lint.Rule{Name: "runtime-mount-namespace", Severity: lint.Warning}
 	misplacedLimit = lint.Rule{Name: "runtime-limit-misplaced", Severity: lint.Warning}
-	misplacedProxy = lint.Rule{Name: "runtime-proxy-misplaced", Severity: lint.Warning}
 
-	runtimeRules = []lint.Rule{killMode, delegate, mountNamespace, misplacedLimit, misplacedProxy}
+	runtimeRules = []lint.Rule{killMode, delegate, mountNamespace, misplacedLimit}
 )
 
 // checkRuntimeUnits looks at the unit that containers descend from: containerd's
@@ -30,7 +26,6 @@ func checkRuntimeUnits(n *lint.Node, d *dockerd) {
 	containerd := n.Unit(containerdService)
 	if containerd != nil {
 		checkParent(n, containerd, "containerd")
-		checkProxy(n, containerd)
 		checkMounts(n, containerd, "what the kubelet or dockerd mounts for a container, or what containerd mounts, stays hidden from the other")
 	}
 	if u := n.Unit(kubeletService); u != nil {
@@ -68,30 +63,6 @@ func checkMounts(n *lint.Node, u *unit.Unit, effect string) {
 			n.Report(mountNamespace, place(u, key), fmt.Sprintf("%s=%s gives %s its own mount namespace, so %s", key, text, u.Name, effect), "delete "+key+"=")
 		}
 	}
-}
-
-func proxyOf(n *lint.Node, u *unit.Unit) unit.Variable {
-	if u == nil {
-		return unit.Variable{}
-	}
-	env, _ := n.Environment(u)
-	return cmp.Or(env["HTTPS_PROXY"], env["https_proxy"], env["HTTP_PROXY"], env["http_proxy"])
-}
-
-// checkProxy finds a proxy that is given to a service which does not pull the pods' images.
-func checkProxy(n *lint.Node, containerd *unit.Unit) {
-	proxy := cmp.Or(proxyOf(n, n.Unit(dockerService)), proxyOf(n, n.Unit(kubeletService)))
-	if proxy.Value == "" || isWrittenByUs(proxy.Pos.File) || proxyOf(n, containerd).Name != "" ||
-		!strings.HasSuffix(kubelet.Load(n).Endpoint.Value, "/containerd.sock") {
-		return
-	}
-	for _, file := range append(list(n, "/etc/systemd/system.conf.d"), "/etc/systemd/system.conf") {
-		if data, _ := host.ReadFile(n.FS, file); strings.Contains(strings.ToLower(string(data)), "_proxy=") {
-			return // DefaultEnvironment= gives it to every service
-		}
-	}
-	n.Report(misplacedProxy, proxy.Pos, proxy.Name+" is set here but not on containerd.service, which pulls the pods' images without a proxy",
-		"`kubectl nodeprep apply --runtime containerd --http-proxy URL --https-proxy URL --no-proxy LIST`")
 }
 
 func checkCgroupLimits(n *lint.Node, docker *unit.Unit) {
