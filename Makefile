@@ -51,6 +51,8 @@ dist: build
 	rm -r dist/build
 	$(if $(findstring .invalid/,$(DOWNLOAD_BASE)),@echo 'The krew manifests name no real address: set DOWNLOAD_BASE before you publish them.')
 
+# Property tests draw the same cases each time; RAPID_SEED=0 draws new ones.
+test: export RAPID_SEED ?= 1
 test: build
 	test/lab/setup
 	go test -count=1 -timeout 22m $(PKGS)

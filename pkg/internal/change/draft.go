@@ -60,6 +60,11 @@ func (d *Draft) Wants(part string) bool {
 	return d.request.Covers(part) && (part != MainPart || d.request.Intent.Main)
 }
 
+// Holds reports whether the plugin already has a claim on a target.
+func (d *Draft) Holds(target string) bool {
+	return slices.ContainsFunc(d.engine.state.Ledger[target].Claims, func(c claim) bool { return c.Owner == d.engine.Owner })
+}
+
 // Add states edits on behalf of a part.
 func (d *Draft) Add(part string, edits ...Edit) {
 	for _, e := range edits {

@@ -88,7 +88,7 @@ func (in *invocation[S]) nodeSettings(node inventory.Machine, file []byte) ([]by
 }
 
 // loadInventory reads -i, if it was given.
-func (in *invocation[S]) loadInventory(ctx context.Context) error {
+func (in *invocation[S]) loadInventory(ctx context.Context) (err error) {
 	switch paths := in.inventory.paths; {
 	case len(paths) == 0 && in.inventory.host != "":
 		return errors.New("--host picks a host of an inventory: add -i INVENTORY, or choose nodes with --nodes")
@@ -101,18 +101,10 @@ func (in *invocation[S]) loadInventory(ctx context.Context) error {
 	case paths[0] == "-" && in.file == "-":
 		return errors.New("-i and -f cannot both read standard input")
 	}
-	done := make(chan error, 1)
-	go func() { // a pipe may keep it waiting
-		var err error
-		in.inventory.loaded, err = inventory.Load(in.inventory.paths[0], in.streams.In)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return errors.New("interrupted")
-	}
+	in.inventory.loaded, err = unlessInterrupted(ctx, func() (*inventory.Inventory, error) { // a pipe may keep it waiting
+		return inventory.Load(in.inventory.paths[0], in.streams.In)
+	})
+	return err
 }
 
 // localHost returns the host that a local run is about; nil if it needs none and knows none.
