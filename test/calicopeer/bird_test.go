@@ -22,7 +22,9 @@ protocol bgp n1 { local as 64600; neighbor %s as 64512; passive on; error wait t
 	peer(n1, "apply --wait 1s --peer "+router+"=64601").Want(1, "the change is kept")
 	n1.Await("{ kubectl-calicopeer status || [ $? = 1 ]; } | grep 'the router is not in AS 64601'")
 
-	peer(n1, "apply --wait 1m --peer "+router+"=64600").Want(0)
+	lab.Page("docs/calicopeer.md").Follow(n1, "192.0.2.1=", router+"=", "192.0.2.2=", router+"=")
+	peer(n1, "remove cluster --allow lose-routes").Want(0)
+	n1.Await("kubectl-calicopeer status")
 	var status struct {
 		Peers []struct{ Name, IP, State string }
 	}

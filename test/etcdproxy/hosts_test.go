@@ -173,7 +173,11 @@ func testAPIServerOutlivesItsMembers(t *testing.T, s *site, n *lab.Host) {
 	const commandLine = `tr '\0' ' ' </proc/$(systemctl show --value -p MainPID kube-apiserver)/cmdline`
 	serves()
 
-	etcdproxy(n, "apply --consumer kube-apiserver "+c.flags()).Want(0, "kube-apiserver serves from https://127.0.0.1:2379")
+	n.Write("/etc/cni/net.d/10-calico.conf", `{"name": "pods", "type": "calico", "etcd_endpoints": "`+original+`"}`)
+	lab.Page("docs/etcdproxy.md").Follow(n, "192.0.2.11,192.0.2.12,192.0.2.13", original,
+		"/etc/ssl/etcd/ca.pem", "/pki/ca.crt", "/etc/ssl/etcd/node.pem", "/pki/nameless.crt", "/etc/ssl/etcd/node-key.pem", "/pki/nameless.key").
+		Want(0, "kube-apiserver serves from https://127.0.0.1:2379", `"etcd_endpoints": "https://127.0.0.1:2379"`)
+	etcdproxy(n, "apply --unset consumer=calico").Want(0)
 	n.Sh(commandLine + " | grep -F -- '--etcd-servers=https://127.0.0.1:2379 '")
 	pid := n.Property("kube-apiserver", "MainPID")
 	for _, m := range c.members {

@@ -17,19 +17,24 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestPrepareNodeScript(t *testing.T) {
-	t.Parallel()
-	h := lab.NewHost(t)
-	startEtcd(h)
-	putSettings(t, h, h.IP())
+// registerWithCalico does what calico-node would, which cannot run here, on the host's own etcd.
+func registerWithCalico(t *testing.T, h *lab.Host) {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	h.Put(self, "/usr/bin/calicoctl")
-	// calico-node cannot run here, so this registers the node as it would.
 	h.Sh(`ETCD_ENDPOINTS=http://` + h.IP() + `:2379 calicoctl create -f - <<<'{"apiVersion": "projectcalico.org/v3", "kind": "Node",
 		"metadata": {"name": "n1"}, "spec": {"bgp": {"ipv4Address": "` + h.IP() + `/24"}}}'`)
+}
+
+func TestPrepareNodeScript(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHost(t)
+	startEtcd(h)
+	putSettings(t, h, h.IP())
+	registerWithCalico(t, h)
 	h.Put(example(t, "script/prepare-node"), "/root/prepare-node")
 	// The built plugins are in /usr/local/sbin; off PATH, that is just a download folder.
 	prepare := func() lab.Result {

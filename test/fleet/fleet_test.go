@@ -71,6 +71,7 @@ func TestCluster(t *testing.T) {
 		{"inventory", fromAnInventory},
 		{"etcdproxy", etcdproxy},
 		{"calicopeer", calicopeer},
+		{"manual", followTheManual},
 	} {
 		if !t.Run(part.name, func(t *testing.T) {
 			c := c.in(t)

@@ -14,6 +14,7 @@ const (
 	version = "v1.2.3"
 	// downloads is served on the test host.
 	downloads = "http://127.0.0.1:8080"
+	noSudo    = `sudo() { "$@"; }; `
 )
 
 // clone returns a repository elsewhere with the checkout's files, uncommitted changes included.
@@ -36,8 +37,7 @@ func clone(t *testing.T) string {
 func dist(t *testing.T, source, setUp, arguments string) string {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), "dist")
-	sh(t, source, setUp+`
-		make dist DOWNLOAD_BASE=`+downloads+` NFPM="$1/nfpm" `+arguments+`
+	sh(t, source, setUp+"\n"+lab.Page("docs/install.md").Command(t, "make dist")+` DOWNLOAD_BASE=`+downloads+` NFPM="$1/nfpm" `+arguments+`
 		mv dist "$2"
 		cd "$2" && sha256sum -c checksums.txt`, lab.Cached(t, "nfpm"), out).Want(0)
 	return out
@@ -49,7 +49,7 @@ func TestInstall(t *testing.T) {
 
 	t.Run("make install", func(t *testing.T) {
 		prefix := t.TempDir()
-		sh(t, source, `make install DESTDIR="$1" PREFIX=/opt`, prefix).Want(0)
+		sh(t, source, noSudo+lab.Page("docs/install.md").Command(t, "sudo make install")+` DESTDIR="$1" PREFIX=/opt`, prefix).Want(0)
 		for _, name := range lab.Plugins(t) {
 			sh(t, prefix, `PATH=$PWD/opt/bin:$PATH; "kubectl-$1" version; "kubectl_complete-$1" rollb; ls opt/share/man/man1`, name).
 				Want(0, "Client Version: "+version+"\n", "rollback\t", "kubectl-"+name+".1")
@@ -58,10 +58,20 @@ func TestInstall(t *testing.T) {
 
 	t.Run("go install", func(t *testing.T) {
 		bin := t.TempDir()
-		sh(t, source, `GOFLAGS=-buildvcs=auto GOBIN=$1 CGO_ENABLED=0 go install -trimpath -tags grpcnotrace -ldflags '-s -w' ./cmd/...`, bin).Want(0)
+		sh(t, source, "GOFLAGS=-buildvcs=auto GOBIN=$1 "+lab.Page("docs/install.md").Command(t, "CGO_ENABLED=0 go install"), bin).Want(0)
 		for _, name := range lab.Plugins(t) {
 			sh(t, bin, `"./kubectl-$1" version`, name).Want(0, "Client Version: "+version+"\n")
 		}
+	})
+
+	t.Run("make demo", func(t *testing.T) {
+		sh(t, source, lab.Page("README.md").Command(t, "make demo")).Want(0, "Applied as revision 1", "Nothing to change", "BGPPeer")
+	})
+
+	t.Run("a node's binary", func(t *testing.T) {
+		out := t.TempDir() + "/"
+		here := strings.NewReplacer("/tmp/arm64/", out, "arm64", runtime.GOARCH)
+		sh(t, source, here.Replace(lab.Page("docs/fleet.md").Command(t, "CGO_ENABLED=0 GOOS=linux"))+`; ls "$1"`, out).Want(0, "kubectl-nodeprep")
 	})
 
 	t.Run("a version that krew would refuse", func(t *testing.T) {
@@ -92,7 +102,10 @@ func TestInstall(t *testing.T) {
 		})
 
 		t.Run("for this platform", func(t *testing.T) {
-			h := publish(t, dist(t, source, "", "PLATFORMS=linux-"+runtime.GOARCH))
+			built := dist(t, source, "", "PLATFORMS=linux-"+runtime.GOARCH)
+			h := publish(t, built)
+			h.Sh("ln -s /srv/www /home/admin/dist")
+			t.Run("rpm", func(t *testing.T) { testRPM(t, built) })
 			t.Run("krew", func(t *testing.T) { testKrew(t, h.In(t)) })
 			t.Run("deb", func(t *testing.T) { testDeb(t, h.In(t)) })
 		})
@@ -132,7 +145,19 @@ func testEveryPlatform(t *testing.T, h *lab.Host) {
 	}
 }
 
+// forThisMachine fits a command of the manual to the architecture that the tests build.
+func forThisMachine(command string) string {
+	return strings.ReplaceAll(command, "amd64", runtime.GOARCH)
+}
+
 func testKrew(t *testing.T, h *lab.Host) {
+	asAdmin(h, forThisMachine(lab.Page("docs/install.md").Command(t, "kubectl krew install"))+`
+		`+lab.Page("docs/install.md").Command(t, "kubectl nodeprep completion")+`
+		`+lab.Page("docs/install.md").Command(t, "chmod")+`
+		kubectl __complete nodeprep rollb`).Want(0, "rollback\t")
+	h.Sh(krewEnv + noSudo + lab.Page("docs/install.md").Command(t, "sudo env") + " --dry-run")
+	asAdmin(h, "kubectl krew uninstall nodeprep; rm .krew/bin/kubectl_complete-nodeprep").Want(0)
+
 	for _, name := range lab.Plugins(t) {
 		caveats := asAdmin(h, "kubectl krew install --manifest /srv/www/"+name+".yaml").Want(0, `sudo env "PATH=$PATH" kubectl `+name).Stderr
 		asAdmin(h, "kubectl "+name+" version; kubectl "+name+" --help").Want(0, "Client Version: "+version+"\n", "kubectl "+name+" COMMAND")
@@ -150,8 +175,16 @@ func testKrew(t *testing.T, h *lab.Host) {
 	asAdmin(h, "kubectl __complete nodeprep apply unit dock").Want(0, "docker.service\n")
 }
 
+func testRPM(t *testing.T, built string) {
+	root := t.TempDir()
+	sh(t, filepath.Dir(built), noSudo+forThisMachine(lab.Page("docs/install.md").Command(t, "sudo rpm"))+` --root "$1"`, root).Want(0)
+	for _, name := range lab.Plugins(t) {
+		sh(t, root, `"usr/bin/kubectl-$1" version`, name).Want(0, "Client Version: "+version+"\n")
+	}
+}
+
 func testDeb(t *testing.T, h *lab.Host) {
-	h.Sh("dpkg -i /srv/www/nodeprep_" + version + "_linux_" + runtime.GOARCH + ".deb")
+	h.Sh("cd /home/admin; " + noSudo + forThisMachine(lab.Page("docs/install.md").Command(t, "sudo dpkg")))
 	h.Run("dpkg-query", "-W", "nodeprep").Want(0, "nodeprep\t"+version[1:]+"\n")
 	for _, name := range lab.Plugins(t) {
 		h.Run("kubectl", "__complete", name, "apply", "--restart", "n").Want(0, "never\n")

@@ -6,4 +6,4 @@ go version -m "$LAB_CACHE/nfpm/nfpm" 2>/dev/null | grep -F "	${nfpm#*@}	" >/dev/
 [[ -x $LAB_CACHE/krew-0.4.3/krew && -x $LAB_CACHE/krew-0.4.3/validate-krew-manifest ]] ||
   go_install krew-0.4.3 sigs.k8s.io/krew/cmd/{krew,validate-krew-manifest}@v0.4.3
 conda_install actionlint-1.7.12 actionlint=1.7.12
-apt_install bash-completion mandoc
+apt_install bash-completion mandoc rpm
