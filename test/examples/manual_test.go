@@ -10,7 +10,7 @@ import (
 // putNginx gives a host an image of the name that the manual uses, which keeps running.
 func putNginx(h *lab.Host) {
 	h.Busybox()
-	h.Sh(`docker commit -c 'CMD ["sleep", "1d"]' -c 'STOPSIGNAL KILL' "$(docker create busybox:lab)" nginx:1.27; docker container prune -f`)
+	h.Sh(`docker commit "$(docker create --stop-signal KILL busybox:lab sleep 1d)" nginx:1.27; docker container prune -f`)
 }
 
 func TestReadme(t *testing.T) {
