@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -67,6 +68,8 @@ func (in *invocation[S]) check(given checkFlags) (Result, error) {
 	}
 	in.progress(in.target())
 
+	// An ordinary node is then checked before the first collection.
+	defer debug.SetGCPercent(debug.SetGCPercent(200))
 	all := in.lint(tree)
 	findings := slices.DeleteFunc(slices.Clone(all), func(f lint.Finding) bool { return slices.Contains(given.ignore, f.Rule) })
 	lint.Quote(tree, findings)

@@ -82,7 +82,7 @@ func (f *Files) Open(name string) (fs.File, error) {
 	if !info.Mode().IsRegular() && !info.IsDir() {
 		return nil, pathError("read", name, errors.New("not a regular file"))
 	}
-	return at(f, "open", name, true, func(rel string) (fs.File, error) {
+	return look(f, "open", name, true, func(rel string) (fs.File, error) {
 		return f.root.OpenFile(rel, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	})
 }
@@ -118,7 +118,7 @@ func ReadAtMost(r io.Reader, limit int64) ([]byte, error) {
 
 // ReadDir implements fs.ReadDirFS.
 func (f *Files) ReadDir(name string) ([]fs.DirEntry, error) {
-	entries, err := at(f, "list", name, true, func(rel string) ([]fs.DirEntry, error) {
+	entries, err := look(f, "list", name, true, func(rel string) ([]fs.DirEntry, error) {
 		dir, err := f.root.OpenFile(rel, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 		if err != nil {
 			return nil, err
@@ -133,16 +133,26 @@ func (f *Files) ReadDir(name string) ([]fs.DirEntry, error) {
 func byName(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) }
 
 // Stat implements fs.StatFS.
-func (f *Files) Stat(name string) (fs.FileInfo, error) { return at(f, "stat", name, true, f.root.Stat) }
+func (f *Files) Stat(name string) (fs.FileInfo, error) {
+	return look(f, "stat", name, true, f.root.Stat)
+}
 
 // Lstat implements fs.ReadLinkFS.
 func (f *Files) Lstat(name string) (fs.FileInfo, error) {
-	return at(f, "stat", name, false, f.root.Lstat)
+	return look(f, "stat", name, false, f.root.Lstat)
 }
 
 // ReadLink implements fs.ReadLinkFS.
 func (f *Files) ReadLink(name string) (string, error) {
-	return at(f, "readlink", name, false, f.root.Readlink)
+	return look(f, "readlink", name, false, f.root.Readlink)
+}
+
+// look is at for an op that only reads. os.Root follows the links that stay inside it, so most paths need no resolving.
+func look[T any](f *Files, verb, name string, follow bool, op func(rel string) (T, error)) (T, error) {
+	if result, err := op(Relative(name)); err == nil || errors.Is(err, fs.ErrNotExist) {
+		return result, pathError(verb, name, err)
+	}
+	return at(f, verb, name, follow, op)
 }
 
 // at calls op with the place of name below the root, and words its error with the node's path.

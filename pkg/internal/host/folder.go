@@ -16,7 +16,7 @@ func (f *Files) openFolder(name string) (folder, error) {
 	if info, err := f.Stat(name); err == nil && !info.IsDir() {
 		return folder{}, pathError("open", name, syscall.ENOTDIR)
 	}
-	root, err := at(f, "open", name, true, f.root.OpenRoot)
+	root, err := look(f, "open", name, true, f.root.OpenRoot)
 	return folder{root}, err
 }
 
