@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -65,6 +66,8 @@ func (l Listed) Reachable(tls bool) (urls []endpoints.URL) {
 // Dialer opens connections to members.
 type Dialer struct {
 	Credentials Credentials
+	// Address, if not empty, is dialled in place of the URL's host and port.
+	Address string
 	// Control can veto an address after the name is resolved; see net.Dialer.
 	Control func(network, address string, c syscall.RawConn) error
 }
@@ -86,7 +89,7 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (d Dialer) open(ctx context.Context, u endpoints.URL, protocol string) (*socket, error) {
-	tcp, err := (&net.Dialer{Control: d.Control}).DialContext(ctx, "tcp", u.HostPort())
+	tcp, err := (&net.Dialer{Control: d.Control}).DialContext(ctx, "tcp", cmp.Or(d.Address, u.HostPort()))
 	if err != nil {
 		return nil, explainDial(err)
 	}
@@ -144,6 +147,9 @@ func (c *Conn) Close() {
 	c.rpc.Close()
 	c.socket.Close()
 }
+
+// Address returns the IP address and port that the connection leads to.
+func (c *Conn) Address() string { return c.socket.RemoteAddr().String() }
 
 // Certificate returns the member's certificate, or nil without TLS.
 func (c *Conn) Certificate() *x509.Certificate { return c.socket.certificate }

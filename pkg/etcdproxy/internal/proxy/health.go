@@ -158,8 +158,9 @@ func (p *pool) begin(b *backend, now time.Time) *backend {
 // outcome is how a probe ended.
 type outcome struct {
 	member.Identity
-	err   error
-	unfit error
+	address string
+	err     error
+	unfit   error
 }
 
 // finish records the end of the backend's probe.
@@ -203,7 +204,11 @@ func (p *pool) finish(b *backend, o outcome, now time.Time) {
 	if moved && p.foreign(b) {
 		p.log.Warn("member skipped", "member", b.url, "cause", p.excluded(b))
 	}
-	if b.well() && b.unfit == nil && !p.foreign(b) {
+	if b.unfit != nil || p.foreign(b) {
+		b.address = "" // the name may lead to the right one by now
+		return
+	}
+	if b.address = o.address; b.well() {
 		p.testify(b, now)
 	}
 }

@@ -89,7 +89,7 @@ func (s *Server) dialMember(ctx context.Context) (*backend, *net.TCPConn) {
 		if i == len(candidates)-1 {
 			dialer.Timeout += lastDialLimit
 		}
-		conn, err := dialer.DialContext(ctx, "tcp", b.url.HostPort())
+		conn, err := dialer.DialContext(ctx, "tcp", s.pool.clientAddress(b))
 		if err == nil {
 			return b, conn.(*net.TCPConn)
 		}

@@ -32,6 +32,7 @@ type backend struct {
 
 	member.Identity
 	name    string
+	address string // where it last answered; see address.go
 	links   map[*link]struct{}
 	retired bool  // no longer a seed or a member; it stays while it has links
 	unfit   error // it answers, but clients must not be sent to it

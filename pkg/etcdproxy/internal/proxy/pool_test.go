@@ -188,3 +188,22 @@ func TestNodesSpreadEvenly(t *testing.T) {
 		}
 	}
 }
+
+func TestANameIsResolvedOnlyWhileItsAddressFails(t *testing.T) {
+	s := simulate(nil)
+	b := s.backends[0]
+	const name, address = "a:2379", "192.0.2.1:2379"
+	probe := func(o outcome, forProbe, forClient string) {
+		t.Helper()
+		s.finish(s.begin(b, s.now), o, s.now)
+		if p, c := s.probeAddress(b), s.clientAddress(b); p != forProbe || c != forClient {
+			t.Errorf("after %d failures probes dial %s and clients %s; want %s and %s", b.failures, p, c, forProbe, forClient)
+		}
+	}
+	probe(outcome{Identity: b.Identity, address: address}, address, address)
+	for _, next := range []string{address, address, name, address, name} {
+		probe(outcome{err: member.ErrNoQuorum}, next, name)
+	}
+	probe(outcome{Identity: b.Identity, address: address}, address, address)
+	probe(outcome{Identity: member.Identity{Cluster: 2}, address: address}, name, name)
+}

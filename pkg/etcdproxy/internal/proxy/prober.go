@@ -86,7 +86,7 @@ func (s *Server) probe(ctx context.Context, b *backend) {
 	defer cancel()
 	var o outcome
 	o.err = s.withConn(ctx, b, func(conn *member.Conn) (err error) {
-		o.unfit = member.Covers(conn.Certificate(), s.clientName)
+		o.address, o.unfit = conn.Address(), member.Covers(conn.Certificate(), s.clientName)
 		o.Identity, err = conn.Read(ctx)
 		return err
 	})
@@ -128,7 +128,9 @@ func (s *Server) followMembers(ctx context.Context) bool {
 func (s *Server) withConn(ctx context.Context, b *backend, use func(*member.Conn) error) error {
 	c, ok := s.probers.take(b)
 	if !ok {
-		conn, err := s.dialer().Dial(ctx, b.url)
+		dialer := s.dialer()
+		dialer.Address = s.pool.probeAddress(b)
+		conn, err := dialer.Dial(ctx, b.url)
 		if err != nil {
 			return err
 		}
