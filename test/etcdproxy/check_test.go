@@ -49,6 +49,10 @@ func enabled(name, text string) files {
 	return files{units + name: text, units + "multi-user.target.wants/" + name: "-> ../" + name}
 }
 
+func pod(command ...string) files {
+	return files{"/etc/kubernetes/manifests/pod.yaml": staticPod("k8s/any", command...)}
+}
+
 var checkCases = []checkCase{
 	{},
 	{env: secureClients + "ETCD_CLIENT_CERT_AUTH=\"true\"\r\nETCD_TRUSTED_CA_FILE='PKI/ca.crt'\r\nETCD_PROXY=off\nETCD_IMAGE_TAG=v3\n"},
@@ -57,9 +61,10 @@ var checkCases = []checkCase{
 	{env: alone + "ETCD_ADVERTISE_CLIENT_URLS=http://localhost:23791\n"},
 	{args: "--name=a", version: "3.3"},
 	{env: "ETCD_PROXY=on\nETCD_NAME=etcd-proxy1\nETCD_INITIAL_ADVERTISE_PEER_URLS=\n"},
-	{args: "gateway start --listen-addr 127.0.0.1:2379 --endpoints SELF:2379,[2001:db8::1]:2379"},
+	{args: "gateway start --listen-addr 127.0.0.1:2379 --endpoints SELF:2379,[2001:db8::1]:2379", version: etcd37},
 	{args: "grpc-proxy start --endpoints https://SELF:2379 --cert PKI/nameless.crt --key PKI/nameless.key"},
 	{args: "--config-file /etc/etcd.yaml", env: "-", more: files{"/etc/etcd.yaml": "name: a\nenable-pprof: yes\ninitial-cluster:\nlisten-client-urls: 'http://localhost:2379'\n"}},
+	{more: pod("sh", "-c", ". /env; exec etcd --listen-client-urls http://SELF:2379")},
 
 	{rule: "etcd-quotes", env: `ETCD_INITIAL_CLUSTER=a="http://SELF:23801"`, exits: true},
 	{rule: "etcd-quotes", more: files{units + "etcd.service": service("ExecStart=/usr/bin/docker run --env-file /etc/etcd.env quay.io/coreos/etcd:v3.5.0")},
@@ -82,6 +87,9 @@ var checkCases = []checkCase{
 	{rule: "etcd-value-invalid", env: "ETCD_HEARTBEAT_INTERVAL=250", exits: true},
 	{rule: "etcd-stray-argument", args: "--enable-pprof true", exits: true},
 	{rule: "etcd-stray-argument", args: "gateway --endpoints PEER:1", exits: true},
+	{rule: "etcd-stray-argument", args: "--datadir=/a", exits: true},
+	{rule: "etcd-stray-argument", more: pod("etcd", "--listen-client-urls=http://127.0.0.1:1", "--advertise-client-urls http://127.0.0.1:1")},
+	{rule: "etcd-url-invalid", more: pod("sh", "-c", "|\n      exec etcd --name $NAME \\\n        --advertise-client-urls SELF:2379 >>/log 2>&1")},
 	{rule: "etcd-flag-and-variable", args: "--name=a", exits: true},
 	{rule: "etcd-setting-removed", args: "--ca-file PKI/ca.crt", exits: true},
 	{rule: "etcd-setting-removed", args: "--enable-v2", version: etcd37, exits: true},
@@ -119,11 +127,14 @@ var checkCases = []checkCase{
 	{rule: "etcd-proxy-unsupported", args: "grpc-proxy start", version: "2.3"},
 	{rule: "etcd-proxy-endpoints", args: "gateway start --listen-addr 127.0.0.1:2379"},
 	{rule: "etcd-proxy-endpoints", args: "gateway start --listen-addr SELF:23791 --endpoints PEER", exits: true},
+	{rule: "etcd-proxy-endpoints", args: "gateway start --endpoints [2001:db8::1]:2379"},
 	{rule: "etcd-proxy-endpoints", env: "ETCD_PROXY=on\nETCD_INITIAL_CLUSTER=b=http://PEER:2379"},
 	{rule: "etcd-proxy-lends-certificate", args: "grpc-proxy start --listen-addr 0.0.0.0:2379 --endpoints https://PEER:2379 --cert PKI/nameless.crt"},
 	{rule: "etcd-client-endpoint", env: secureClients, more: files{units + "api.service": service("ExecStart=/bin/kube-apiserver --etcd-servers=http://SELF:23791")}},
 	{rule: "etcd-client-endpoint", args: "grpc-proxy start --endpoints PEER:2379",
 		more: files{"/etc/kubernetes/manifests/api": staticPod("k8s/api", "kube-apiserver", "--etcd-servers=http://localhost:23790")}},
+	{rule: "etcd-client-endpoint", more: pod("kube-apiserver", "--etcd-servers=http://PEER:2380")},
+	{rule: "etcd-client-endpoint", more: pod("kube-apiserver", "--etcd-servers=http://PEER:2379, http://SELF:2379")},
 	{rule: "etcd-client-dependency", args: "gateway start --endpoints PEER:2379",
 		more: files{units + "flanneld.service": "[Unit]\nRequires=etcd.service\nAfter=etcd.service\n" + service("ExecStart=/bin/flanneld --etcd-endpoints=http://127.0.0.1:23790")}},
 	{rule: "unit-env-syntax", env: "export ETCD_SNAPSHOT_COUNT=5000"},

@@ -46,16 +46,24 @@ func (Flags) Delete(doc, _ string) (string, error) { return doc, nil }
 // Empty implements format.Format.
 func (Flags) Empty(doc string) bool { return strings.TrimSpace(doc) == "" }
 
+const (
+	// valuePart is a character of a value, or what is kept whole in one: a command's output or an IPv6 address.
+	valuePart = `(?:\$\((?:[^()\n]|\([^()\n]*\))*\)|\x60[^\x60\n]*\x60|\[[^\s\]]*\]|[^\s"'\\,;()\[\]&|<>\x60])`
+	// valueList ends before a comma that leads to the next flag of a YAML list, and takes in a URL after a comma and a space.
+	valueList = valuePart + `+(?:,(?:[ \t]+https?://|\b|\$\([^()\n]*\)|\$|\[[^\s\]]*\])` + valuePart + `*)*`
+)
+
 func valueSpans(doc, key string) (spans [][]int) {
 	// The value follows an equals sign, or is the next word or the next item of a list.
 	name, separator := regexp.QuoteMeta(key), `=`
 	if flag, isFlag := strings.CutPrefix(key, "--"); isFlag {
 		name, separator = `--?`+regexp.QuoteMeta(flag), `(?:=|["']?(?:,\s*|[ \t]*\r?\n\s*- +|(?:\s|\\\r?\n)+))`
 	}
-	pattern := regexp.MustCompile(`(?:^|[\s"'\[,=])` + name + separator + `(?:\\?["'])?([^\s"'\\]*[^\s"'\\,;])`)
+	pattern := regexp.MustCompile(`(?:^|[\s"'\[,=])` + name + separator + `(?:\\?["'])?(` + valueList + `)`)
 	for _, match := range pattern.FindAllStringSubmatchIndex(doc, -1) {
 		before := doc[strings.LastIndexByte(doc[:match[0]+1], '\n')+1 : match[0]+1]
-		if !comment.MatchString(before) {
+		// A value that goes on in a way not known here is not cut in two.
+		if rest := doc[match[3]:]; !comment.MatchString(before) && strings.IndexAny(rest, "([`") != 0 {
 			spans = append(spans, match[2:4])
 		}
 	}

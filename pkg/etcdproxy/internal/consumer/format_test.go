@@ -18,9 +18,12 @@ func TestFlagsChangesOnlyTheValue(t *testing.T) {
 		"    - \"--etcd-servers\"\n    - '@'\n",
 		`{"command": ["x", "--etcd-servers=@", "--b"]}`,
 		"[\"--etcd-servers\",\n \"@\"]",
+		"command: [x, --etcd-servers=@]",
+		"command: [x,--etcd-servers=@,--b]",
+		"(x --etcd-servers=@);y --etcd-servers=@>log",
 		"x --etcd-servers=@ && y --etcd-servers=@",
 	}
-	value := rapid.StringMatching(`https?://([a-z]{1,4}|\[::1\]|\$\{IP\}):2379(,https://b:1){0,2}`)
+	value := rapid.StringMatching(`https?://([a-z]{1,4}|\[::1\]|\$\{IP\}|\$\(hostname -i\)):2379(, ?https://b:1|,\[::2\]:1|,\$\{B\}){0,2}`)
 	rapid.Check(t, func(t *rapid.T) {
 		spelling, old, next := rapid.SampledFrom(spellings).Draw(t, "spelling"), value.Draw(t, "old"), value.Draw(t, "new")
 		doc := strings.ReplaceAll(spelling, "@", old)

@@ -155,6 +155,12 @@ func (m Moves) Rewind() {
 func (m Moves) Into(stage *change.Stage) {
 	stage.Finish(m.targets...)
 	for _, c := range m.moves {
+		if state := m.observed.units[c.Name()]; state.Active == "failed" && c.endpoints() != c.from {
+			m.t.Note(lint.Finding{
+				Rule: "client-failed", Severity: lint.Warning, Message: c.startedBy() + " had failed before, so it is neither restarted nor verified",
+				Fix: "systemctl restart " + c.startedBy(),
+			})
+		}
 		if !m.restarts(c) {
 			continue
 		}

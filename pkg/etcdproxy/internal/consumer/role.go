@@ -2,6 +2,7 @@
 package consumer
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ type role struct {
 	// A client is known by its unit or by its program.
 	units, programs []string
 	flag            string
-	// variables all count; the first is the one to add if none is set.
+	// variables all count, the usual one first.
 	variables []string
 	// otherDatastore says what shows that a client keeps its data in Kubernetes, if anything does.
 	otherDatastore func(launch.Launch) string
@@ -27,16 +28,21 @@ type role struct {
 // legacyAuthority is how Calico named etcd before it took URLs: as HOST:PORT.
 const legacyAuthority = "ETCD_AUTHORITY"
 
+// felixEndpoints is the one variable that beats felix.cfg.
+const felixEndpoints = "FELIX_ETCDENDPOINTS"
+
 var roles = []role{{
 	name: spec.APIServer, units: []string{"kube-apiserver.service"}, programs: []string{"kube-apiserver"}, flag: "etcd-servers",
 	otherDatastore: func(launch.Launch) string { return "" },
 }, {
 	name:  spec.Calico,
 	units: []string{"calico-node.service", "calico.service", "calico-felix.service"}, programs: []string{"calico-node", "calico-felix"},
-	variables: []string{"ETCD_ENDPOINTS", "CALICO_ETCD_ENDPOINTS", "FELIX_ETCDENDPOINTS", legacyAuthority},
+	variables: []string{"ETCD_ENDPOINTS", "CALICO_ETCD_ENDPOINTS", felixEndpoints, legacyAuthority},
 	otherDatastore: func(l launch.Launch) string {
-		if strings.EqualFold(l.Env["DATASTORE_TYPE"].Value, "kubernetes") {
-			return "DATASTORE_TYPE=kubernetes"
+		for _, name := range []string{"DATASTORE_TYPE", "CALICO_DATASTORE_TYPE", "FELIX_DATASTORETYPE"} {
+			if strings.EqualFold(l.Env[name].Value, "kubernetes") {
+				return name + "=kubernetes"
+			}
 		}
 		return ""
 	},
@@ -127,10 +133,30 @@ func (c *client) findScript(n *lint.Node) {
 	if !strings.HasPrefix(string(text), "#!") {
 		return
 	}
-	if value, found, _ := (Flags{}).Get(string(text), "--"+c.flag); found {
-		c.script = c.Program
-		c.Args = append(slices.Clip(c.Args), unit.Arg{Value: "--" + c.flag + "=" + value, Pos: unit.Pos{File: c.script}})
+	value, found, _ := Flags{}.Get(string(text), "--"+c.flag)
+	if !found {
+		return
 	}
+	// A script that only hands on the unit's variable is left alone: it is often a package's.
+	v := unit.Variable{}
+	if match := soleVariable.FindStringSubmatch(value); match != nil && !launch.SetsVariable(string(text), match[1]+match[2]) {
+		v = c.Env[match[1]+match[2]]
+	}
+	if v.Value == "" {
+		c.script, v = c.Program, unit.Variable{Value: value, Pos: unit.Pos{File: c.Program}}
+	}
+	c.Args = append(slices.Clip(c.Args), unit.Arg{Value: "--" + c.flag + "=" + v.Value, Pos: v.Pos})
+}
+
+// soleVariable matches $NAME, ${NAME} and ${NAME:-default}.
+var soleVariable = regexp.MustCompile(`^\$(?:(\w+)|\{(\w+)(?::?-(?:[^{}]|\{[^{}]*\})*)?\})$`)
+
+// variable returns the variable to give a client that has none.
+func (c client) variable() string {
+	if c.Runs("calico-felix") {
+		return felixEndpoints
+	}
+	return c.variables[0]
 }
 
 func (c client) sources() (found []source) {

@@ -55,6 +55,7 @@ func (w Wiring) Want(d *change.Draft, base change.View) error {
 			return fmt.Errorf("--consumer: %w", err)
 		}
 	}
+	wr.advise(wired)
 	return wr.confirm(wired)
 }
 
@@ -72,7 +73,7 @@ func (w *wirer) wire(name spec.Consumer, own, done []client) error {
 		return fmt.Errorf("this node runs none: there is no %s, and no other unit or well-formed static pod starts %s; install it first, or leave it out",
 			strings.Join(roles[i].units, " or "), roles[i].programs[0])
 	case w.base.Unit(string(name)) == nil:
-		return fmt.Errorf("there is no such unit, or it is masked: install it first, or leave it out")
+		return fmt.Errorf("there is no such unit, or it is masked: give %s, %s, %s or a unit that is installed", spec.APIServer, spec.Calico, spec.Flannel)
 	default:
 		w.order(w.base.Unit(string(name)).Name)
 	}
@@ -115,12 +116,6 @@ func (w *wirer) point(c client) error {
 		return fmt.Errorf("it is not on the host's network, so it cannot reach %s: give --access-ip", w.Facts.Endpoint)
 	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.V2 && !usesV2(c.Launch):
 		return fmt.Errorf("mode v2 carries none of its v3 requests: use another --mode, or --multiaccess")
-	case viaProxy && c.name == spec.APIServer && w.Proxy.Mode == spec.GRPCProxy:
-		w.draft.Note(lint.Finding{
-			Rule: "grpc-proxy-before-apiserver", Severity: lint.Warning,
-			Message: "grpc-proxy drops watch progress requests, so kube-apiserver's consistent lists wait 3 s each, and its cache can serve stale values",
-			Fix:     "use --mode builtin, or --multiaccess",
-		})
 	}
 	w.order(c.startedBy())
 	sources := c.sources()
@@ -152,14 +147,14 @@ func (w *wirer) point(c client) error {
 func (w *wirer) addVariable(c client) error {
 	switch {
 	case len(c.variables) > 0 && len(c.EnvFiles) > 0:
-		return w.set(c.EnvFiles[len(c.EnvFiles)-1], format.DockerEnv{}, c.variables[0], w.wanted(c, ""))
+		return w.set(c.EnvFiles[len(c.EnvFiles)-1], format.DockerEnv{}, c.variable(), w.wanted(c, ""))
 	case len(c.variables) > 0 && c.Image == "":
-		w.order(c.Unit.Name, environment(c.variables[0], w.wanted(c, "")))
+		w.order(c.Unit.Name, environment(c.variable(), w.wanted(c, "")))
 		return nil
 	case c.flag != "":
 		return fmt.Errorf("it has no --%s to change: add --%[1]s=%s", c.flag, w.wanted(c, ""))
 	}
-	return fmt.Errorf("its container has no %s to change: add %[1]s=%s", c.variables[0], w.wanted(c, ""))
+	return fmt.Errorf("its container has no %s to change: add %[1]s=%s", c.variable(), w.wanted(c, ""))
 }
 
 // redirect changes one source where it was written, except that a unit's own lines are
@@ -250,8 +245,9 @@ func (w *wirer) confirm(wired []client) error {
 	after := clients(lint.NewNode(w.planned.FS(), false))
 	for _, c := range wired {
 		i := slices.IndexFunc(after, func(a client) bool { return a.Name() == c.Name() })
-		if i < 0 {
-			return fmt.Errorf("--consumer %s: %s would not parse after the edit: put each of its arguments on a line of its own", c.name, c.Name())
+		// In YAML's [a, b], a value with brackets does not parse, and one with commas falls apart.
+		if i < 0 || c.Unit == nil && strings.HasPrefix(w.wanted(c, ""), after[i].endpoints()+",") {
+			return fmt.Errorf("--consumer %s: %s would not keep its meaning after the edit: quote its arguments, or put each on a line of its own", c.name, c.Name())
 		}
 		for _, s := range after[i].sources() {
 			if value := w.wanted(c, s.key); s.Value != value {

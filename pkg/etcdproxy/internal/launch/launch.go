@@ -46,7 +46,7 @@ func All(n *lint.Node) []Launch {
 // ofUnit lists what a unit runs: its container, or each program of its ExecStart.
 func ofUnit(u *unit.Unit) []Launch {
 	if run, ok := u.DockerRun(); ok && len(run.Args) > 0 {
-		return []Launch{ofContainer(u, run)}
+		return ofContainer(u, run)
 	}
 	env, err := u.Environment()
 	commands, _ := u.Commands("ExecStart") // nodeprep's check reports those that systemd rejects
@@ -54,17 +54,15 @@ func ofUnit(u *unit.Unit) []Launch {
 	for _, command := range commands {
 		for _, args := range command.Programs(env) {
 			if len(args) > 0 {
-				all = append(all, Launch{
-					Unit: u, Command: command.Setting, Pos: command.Setting.Pos,
-					Program: args[0].Value, Args: args[1:], Env: env, Complete: err == nil, HostNetwork: true,
-				})
+				l := Launch{Unit: u, Command: command.Setting, Pos: command.Setting.Pos, Env: env, Complete: err == nil, HostNetwork: true}
+				all = append(all, l.withWords(args))
 			}
 		}
 	}
 	return all
 }
 
-func ofContainer(u *unit.Unit, run unit.DockerCall) Launch {
+func ofContainer(u *unit.Unit, run unit.DockerCall) []Launch {
 	env, err := u.ContainerEnvironment(run)
 	l := Launch{Unit: u, Command: run.Command.Setting, Pos: run.Command.Setting.Pos, Env: env, Complete: err == nil, Image: run.Args[0].Value}
 	words := run.Args[1:]
@@ -78,14 +76,7 @@ func ofContainer(u *unit.Unit, run unit.DockerCall) Launch {
 			words = append([]unit.Arg{{Value: o.Value, Pos: o.Pos}}, words...)
 		}
 	}
-	l.setWords(words)
-	return l
-}
-
-func (l *Launch) setWords(words []unit.Arg) {
-	if l.Args = words; len(words) > 0 && !strings.HasPrefix(words[0].Value, "-") {
-		l.Program, l.Args = words[0].Value, words[1:]
-	}
+	return l.programs(words)
 }
 
 // Name returns the unit's name, or the path of the pod's manifest.
@@ -121,18 +112,15 @@ func (l Launch) StartsAtBoot(tree fs.FS) bool {
 }
 
 // Flag returns the values of a flag that takes one, written with one dash or two.
-func (l Launch) Flag(name string) []unit.Arg { return FlagValues(l.Args, name) }
-
-// FlagValues is Launch.Flag for any arguments.
-func FlagValues(args []unit.Arg, name string) (values []unit.Arg) {
-	for i, arg := range args {
+func (l Launch) Flag(name string) (values []unit.Arg) {
+	for i, arg := range l.Args {
 		flag, value, hasValue := strings.Cut(arg.Value, "=")
 		switch {
 		case flag != "--"+name && flag != "-"+name:
 		case hasValue:
 			values = append(values, unit.Arg{Value: value, Pos: arg.Pos})
-		case i+1 < len(args):
-			values = append(values, args[i+1])
+		case i+1 < len(l.Args):
+			values = append(values, l.Args[i+1])
 		}
 	}
 	return values
@@ -145,10 +133,9 @@ func OfProcess(p host.Process) Launch {
 	for _, word := range p.Args() {
 		words = append(words, unit.Arg{Value: word})
 	}
-	l.setWords(words)
 	for _, pair := range p.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
 		l.Env[name] = unit.Variable{Name: name, Value: value}
 	}
-	return l
+	return l.withWords(words)
 }

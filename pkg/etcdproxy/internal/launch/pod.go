@@ -91,8 +91,7 @@ func ofManifest(n *lint.Node, file string) (all []Launch) {
 		for _, word := range slices.Concat(c.Command, c.Args) {
 			words = append(words, unit.Arg{Value: word.Value, Pos: at(word)})
 		}
-		l.setWords(words)
-		all = append(all, l)
+		all = append(all, l.programs(words)...)
 	}
 	return all
 }

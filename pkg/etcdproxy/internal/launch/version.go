@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -29,6 +30,16 @@ func (l Launch) ImageVersion() *version.Version {
 		return v
 	}
 	return nil
+}
+
+// GatewayFails says so if the gateway of a version cannot dial one of the members.
+func GatewayFails(v *version.Version, members []endpoints.URL) string {
+	for _, u := range members {
+		if strings.Contains(u.Host, ":") && v.LessThan(version.MajorMinor(3, 6)) {
+			return fmt.Sprintf("the gateway of etcd %s drops the brackets of %s and cannot dial it, which 3.6 mended", v, u.HostPort())
+		}
+	}
+	return ""
 }
 
 // Lacks says so if a version lacks a proxy: gateway, grpc-proxy or v2.

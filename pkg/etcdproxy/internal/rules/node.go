@@ -83,12 +83,17 @@ func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener) 
 		if strings.Contains(use.Value, "http://") && strings.Contains(use.Value, "https://") {
 			n.Report(clientEndpoint, use.Pos, use.Key+" mixes http and https, and etcd's client speaks one of them to every member", "use one scheme")
 		}
+		if use.Role == spec.APIServer && strings.Contains(use.Value, ", ") {
+			n.Report(clientEndpoint.As(lint.Warning), use.Pos, use.Key+" has a space after a comma, which kube-apiserver takes as part of the next URL", "remove the space")
+		}
 		for _, u := range (launch.Setting{Value: use.Value}).URLs() {
 			reached := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool {
 				return !use.HostNetwork || !port.Collide(u, l.URL) || l.IsUnspecified() && !u.IsLoopback()
 			})
 			if i := slices.IndexFunc(reached, func(l listener) bool { return l.TLS == u.TLS }); len(reached) > 0 {
 				checkUse(n, use, u, reached[max(i, 0)])
+			} else if u == endpoints.MemberAt(u).PeerURL {
+				n.Report(clientEndpoint.As(lint.Warning), use.Pos, fmt.Sprintf("%s has %s, and members usually keep that port for their peers", use.Key, u), "give the client URL, usually on port 2379")
 			}
 		}
 	}

@@ -117,6 +117,11 @@ func (e *etcd) checkEndpoints() {
 	}); i >= 0 {
 		e.report(proxyEndpoints, s, fmt.Sprintf("--endpoints has %s, which leads back to the %s itself", s.URLs()[i].HostPort(), e.Subcommand), "list the members' own addresses")
 	}
+	if e.Subcommand == "gateway" && e.version != nil {
+		if fault := launch.GatewayFails(e.version, s.URLs()); fault != "" {
+			e.report(proxyEndpoints, s, fault, "give the members' DNS names, or "+useBuiltin)
+		}
+	}
 	if e.Subcommand == "grpc-proxy" && strings.Contains(s.Value, "http://") && strings.Contains(s.Value, "https://") {
 		e.report(proxyEndpoints, s, "--endpoints mixes http and https, and grpc-proxy speaks one of them to every member", "use one scheme")
 	}

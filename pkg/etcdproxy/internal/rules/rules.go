@@ -76,7 +76,9 @@ func check(n *lint.Node) {
 		case e.Subcommand != "":
 			e.checkSubcommand()
 		default:
-			e.checkSources()
+			if e.checkSources(); !e.Complete {
+				break
+			}
 			e.checkTLS()
 			if e.IsV2Proxy() {
 				e.checkV2Proxy()

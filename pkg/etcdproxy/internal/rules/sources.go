@@ -56,6 +56,14 @@ func (e *etcd) checkSources() {
 		switch r, removed := e.removalOf(flag); {
 		case removed:
 			e.report(settingRemoved, s, fmt.Sprintf("etcd %s exits, since 3.%d removed %s", e.version, r.minor, s.Name), r.instead)
+		case strings.ContainsAny(flag, " \t"):
+			name, value, _ := strings.Cut(s.Name, " ")
+			e.report(strayArgument, s, fmt.Sprintf("etcd exits: it gets %s and its value as one word, and knows no such flag", name),
+				"write "+name+"="+strings.TrimSpace(value))
+			e.Complete = false // what else is wrong may follow from this
+		case meant(flag) != "":
+			e.report(strayArgument, s, "etcd exits: it knows no "+s.Name, "write --"+meant(flag))
+			e.Complete = false
 		case e.ConfigFile != "":
 			e.checkOverridden(flag, s)
 		case v.Value != "" && !e.before(4):
@@ -90,14 +98,23 @@ func (e *etcd) checkVariable(flag string, s launch.Setting) {
 			e.checkOverridden(flag, s)
 		}
 	default:
-		loosely := func(name string) string {
-			return strings.TrimSuffix(strings.ReplaceAll(strings.Replace(name, "advertised", "advertise", 1), "-", ""), "s")
-		}
-		meant := cmp.Or(misnomers[flag], flag)
-		if i := slices.IndexFunc(settings, func(known string) bool { return loosely(known) == loosely(meant) }); i >= 0 && !e.Get(settings[i]).IsSet() && settings[i] != "endpoints" {
-			e.report(settingIgnored, s, "etcd knows no "+s.Name+", and ignores it", "write "+launch.Variable(settings[i]))
+		if right := meant(flag); right != "" && !e.Get(right).IsSet() {
+			e.report(settingIgnored, s, "etcd knows no "+s.Name+", and ignores it", "write "+launch.Variable(right))
 		}
 	}
+}
+
+// meant returns the setting that a name is a slip for, if it is one.
+func meant(flag string) string {
+	loosely := func(name string) string {
+		return strings.TrimSuffix(strings.NewReplacer("advertised", "advertise", "-", "", "_", "").Replace(name), "s")
+	}
+	slip := loosely(cmp.Or(misnomers[flag], flag))
+	i := slices.IndexFunc(settings, func(known string) bool { return loosely(known) == slip })
+	if i < 0 || settings[i] == flag || settings[i] == "endpoints" {
+		return ""
+	}
+	return settings[i]
 }
 
 // misnomers are the mistakes that come from one setting's name being unlike its neighbour's.
