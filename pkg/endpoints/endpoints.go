@@ -58,6 +58,8 @@ type Node struct {
 	// Names holds the host names and addresses of this machine, the most telling first.
 	// They decide which member or proxy it is.
 	Names []string
+	// MemberName is the name of this machine's member, for when Names do not lead to it.
+	MemberName string
 	// Proxies lists in order the hosts that are no members. A machine that is in neither
 	// list is numbered after them.
 	Proxies []string
@@ -99,6 +101,8 @@ func ListenAddress(listen, accessIP string) (URL, error) {
 		return defaultListen, nil
 	case strings.Contains(listen, "://"):
 		return URL{}, errors.New("a listen address has no scheme, since that follows the members': write HOST:PORT")
+	case strings.Trim(listen, "0123456789") == "":
+		return URL{}, fmt.Errorf("%.20q has no host: write HOST:PORT, as in 127.0.0.1:%.20[1]s", listen)
 	case strings.LastIndexByte(listen, ':') == 0:
 		listen = "0.0.0.0" + listen
 	}
@@ -208,5 +212,17 @@ func (n Node) name(members []Member) string {
 			return fmt.Sprint("etcd-proxy", i+1)
 		}
 	}
-	return fmt.Sprint("etcd-proxy", len(n.Proxies)+1)
+	alike := slices.DeleteFunc(slices.Clone(members), func(m Member) bool {
+		return !slices.ContainsFunc(n.Names, func(name string) bool { return abbreviates(name, m.Host) || abbreviates(m.Host, name) })
+	})
+	if n.MemberName == "" && len(alike) == 1 {
+		return alike[0].Name
+	}
+	return cmp.Or(n.MemberName, fmt.Sprint("etcd-proxy", len(n.Proxies)+1))
+}
+
+// abbreviates reports whether a host name is a DNS name without its domain.
+func abbreviates(short, full string) bool {
+	label, _, _ := strings.Cut(full, ".")
+	return strings.EqualFold(short, label) && !numeric.MatchString(full)
 }

@@ -114,6 +114,8 @@ func TestCompute(t *testing.T) {
 	}{
 		{endpoints.Node{Names: []string{"B"}}, "etcd1", local, local},
 		{endpoints.Node{Names: []string{"x", "192.0.2.1"}}, "etcd2", local, local},
+		{endpoints.Node{Names: []string{"d.example"}}, "etcd4", local, local},
+		{endpoints.Node{Names: []string{"x"}, MemberName: "blue"}, "blue", local, local},
 		{endpoints.Node{Names: []string{"w2"}, Proxies: []string{"w1", "w2", "w3"}}, "etcd-proxy2", local, local},
 		{endpoints.Node{Listen: endpoints.URL{Host: "::", Port: 1}, PlainProxy: true}, "etcd-proxy1", "http://[::1]:1", "http://[::1]:1"},
 		{endpoints.Node{Multiaccess: true}, "etcd-proxy1", local, "https://192.0.2.1:2379,https://[2001:db8::2]:2379,https://c.example:2379,https://d:2379"},

@@ -113,6 +113,9 @@ func ParseURL(text string, tls bool) (URL, error) {
 func parseURL(rest string, tls bool) (URL, error) {
 	if scheme, after, found := strings.Cut(rest, "://"); found {
 		tls, rest = strings.EqualFold(scheme, "https"), after
+		if strings.Contains(scheme, "=") {
+			return URL{}, errors.New("NAME=URL is for an initial cluster, which has peer URLs: give only the client URL, usually on port 2379")
+		}
 		if !tls && !strings.EqualFold(scheme, "http") {
 			return URL{}, errors.New("the scheme must be http or https")
 		}

@@ -27,7 +27,7 @@ func endpointsCommand() cli.Command[spec.Settings] {
 			if was.Mode == spec.OwnMember && was.Listen == p.Listen {
 				p.Mode = was.Mode
 			}
-			facts, err := r.Settings.Facts(p, r.Settings.NodeNames(r.Node), spec.Recorded(r.Node.Files, p.Seeds))
+			facts, err := r.Settings.Facts(p, r.Node, r.Stored.RecordedMember(r.Node.Files, p.Seeds), spec.Recorded(r.Node.Files, p.Seeds))
 			if err != nil {
 				return cli.Result{}, err
 			}

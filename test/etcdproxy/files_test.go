@@ -75,6 +75,33 @@ func TestConsumersAreWiredWhereverTheirEndpointsStand(t *testing.T) {
 			"--consumer kube-apiserver",
 			map[string]string{"/srv/pods/api": `- "` + local + `"`},
 		},
+		"hyperkube": {
+			files{manifest: staticPod("coreos/hyperkube", "/hyperkube", "apiserver", "--etcd-servers="+old+", "+old), units + "kubelet.service": kubelet},
+			"--consumer kube-apiserver", map[string]string{manifest: "- --etcd-servers=" + local + "\n"},
+		},
+		"static pod with a shell": {
+			files{manifest: staticPod("k8s/api", "/bin/sh", "-c", "(tee log <pipe &); exec kube-apiserver --etcd-servers="+old+" >pipe 2>&1")},
+			"--consumer kube-apiserver", map[string]string{manifest: "--etcd-servers=" + local + " >pipe"},
+		},
+		"static pod with a log runner": {
+			files{manifest: staticPod("k8s/api", "/go-runner") + "    args: [--log-file, /log, /bin/kube-apiserver, --etcd-servers=" + old + "]\n"},
+			"--consumer kube-apiserver", map[string]string{manifest: "--etcd-servers=" + local + "]\n"},
+		},
+		"felix with a file of its own": {
+			files{units + "calico-felix.service": service("ExecStart=/usr/bin/calico-felix"), "/etc/calico/felix.cfg": "[global]\nEtcdEndpoints = " + old + "\n"},
+			"--consumer calico", map[string]string{"calico-felix": "env:FELIX_ETCDENDPOINTS=" + local + " "},
+		},
+		"wrapper that hands on a variable": {
+			files{
+				flannel: service("EnvironmentFile=/etc/sysconfig/flanneld", "ExecStart=/lib/flanneld-start"), "/etc/sysconfig/flanneld": "URLS=" + old + "\n",
+				"/lib/flanneld-start": "#!/bin/sh\nexec flanneld -etcd-endpoints=${URLS:-${URL}} \"$@\"\n",
+			},
+			"--consumer flannel", map[string]string{"/etc/sysconfig/flanneld": "URLS=" + local + "\n"},
+		},
+		"wrapper that runs a command": {
+			files{flannel: service("ExecStart=/opt/flannel"), "/opt/flannel": "#!/bin/sh\nexec flanneld -etcd-endpoints=$(cat /etc/urls) -v\n"},
+			"--consumer flannel", map[string]string{"/opt/flannel": "-etcd-endpoints=" + local + " -v\n"},
+		},
 		"calico by -e": {
 			files{
 				calico: service("EnvironmentFile=/etc/calico/calico.env", dockerRun+"-e ETCD_ENDPOINTS=${ETCD_ENDPOINTS} calico/node"), "/etc/calico/calico.env": "ETCD_ENDPOINTS='" + old + "'\n",
@@ -155,6 +182,9 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 		members + "--mode v2":                                                  "no v2 proxy",
 		members + "--mode v2 --image quay.io/coreos/etcd:v3.6.0":               "no v2 proxy",
 		members + "--mode gateway --image coreos/etcd:v2.3.8":                  "no gateway",
+		"--endpoints [::1]:1 --mode gateway --image coreos/etcd:v3.5.21":       "drops the brackets",
+		"--endpoints a=http://a:2380":                                          "give only the client URL",
+		members + "--listen 23790":                                             "as in 127.0.0.1:23790",
 		members + "--consumer etcd-proxy":                                      "wait for itself",
 		members + "--consumer absent":                                          "no such unit",
 		members + "--consumer calico":                                          "not on the host's network",
@@ -169,12 +199,22 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 	}
 }
 
+func TestWhatNewEndpointsCostIsSaidOnce(t *testing.T) {
+	t.Parallel()
+	const manifest = "/etc/kubernetes/manifests/api"
+	root := newTree(t, files{manifest: staticPod("k8s/api", "kube-apiserver") + "    args: [--etcd-servers=https://192.0.2.1:2379]\n"})
+	root.run("apply --consumer kube-apiserver --multiaccess "+members).Want(2, "quote its arguments")
+	root.run("apply --consumer kube-apiserver "+members).Want(0, "goes from https to http")
+	root.run("apply --mode grpc-proxy").Want(0, "warning: grpc-proxy drops").Without("goes from")
+	root.run("apply").Want(0).Without("warning")
+}
+
 func TestAMemberOfAnImageTakesTheProxysPlace(t *testing.T) {
 	t.Parallel()
-	root := newTree(t, files{"/etc/kubernetes/manifests/etcd.yaml": staticPod("k8s/etcd:3.5.0-0", "etcd",
-		"--listen-client-urls=http://127.0.0.1:2379,http://192.0.2.1:2379", "--advertise-client-urls=http://192.0.2.1:2379")})
+	root := newTree(t, files{"/etc/kubernetes/manifests/etcd.yaml": staticPod("k8s/etcd:3.5.0-0", "etcd", "--name=blue",
+		"--listen-client-urls=http://127.0.0.1:2379,http://192.0.2.1:2379", "--advertise-client-urls=http://a.example:2379")})
 	root.run("apply --endpoints 192.0.2.5").Want(2, "etcd.yaml also listens on 127.0.0.1:2379")
-	root.run("apply "+members).Want(0, "own etcd member", "--listen").Without("etcd-proxy.service")
+	root.run("apply "+members).Want(0, "own etcd member", "--listen", "+ETCD_NAME=blue").Without("etcd-proxy.service")
 	root.run("apply --listen 127.0.0.1:23790").Want(0, "etcd-proxy.service")
 }
 

@@ -18,7 +18,7 @@ func TestOnHosts(t *testing.T) {
 		"modes":     testEachModeCarriesAWrite,
 		"lifecycle": testBuiltinLifecycle,
 		"apiserver": testAPIServerOutlivesItsMembers,
-		"refusals":  testRefusalsAndRollback,
+		"refusals":  func(t *testing.T, s *site, n *lab.Host) { testIPv6AndNames(t, s, n); testRefusalsAndRollback(t, s, n) },
 	}
 	s, nodes := newSite(t, slices.Collect(maps.Keys(scenarios))...)
 	for name, scenario := range scenarios {
@@ -203,6 +203,31 @@ func testAPIServerOutlivesItsMembers(t *testing.T, s *site, n *lab.Host) {
 	n.Sh(commandLine + " | grep -F -- " + c.urls() + "; ! systemctl is-active etcd-proxy")
 	serves()
 	n.Sh("systemctl kill -s KILL kube-apiserver; systemctl stop kube-apiserver")
+}
+
+func testIPv6AndNames(t *testing.T, s *site, n *lab.Host) {
+	c := s.clusterAt(t, s.ips6[:3], etcd37, "member", "")
+	write := c.ctl("https://[::1]:2379") + " put over ipv6"
+	named, hosts := c.flags(), ""
+	for i, ip := range c.ips {
+		name := fmt.Sprint("member", i, ".test")
+		named, hosts = strings.Replace(named, "["+ip+"]", name, 1), hosts+ip+" "+name+"\n"
+	}
+	n.Sh("cp /etc/hosts /run/hosts; echo '" + hosts + "' >>/etc/hosts")
+	etcdproxy(n, "apply "+strings.Replace(c.flags(), c.urls(), c.members[0].peerURL, 1)).Want(2, "port for its peers", c.members[0].url)
+	etcdproxy(n, "apply --listen [::1] "+named).Want(0, c.members[2].name+"="+c.members[2].peerURL)
+	n.Sh("cat /run/hosts >/etc/hosts; sleep 5") // for so long Go keeps the file in memory
+	n.Sh(write)
+	etcdproxy(n, "apply --mode gateway "+c.flags()).Want(2, "drops the brackets")
+	etcdproxy(n, "apply --mode gateway --etcd-bin "+c.binary+" "+c.flags()).Want(0)
+	n.Sh(write)
+	etcdproxy(n, "remove").Want(0)
+
+	// A member's node has the member's name, though the endpoints leave it out.
+	etcdproxy(c.members[1].host, "diff "+strings.Replace(c.flags(), c.urls(), c.members[0].url, 1)).Want(1, "+ETCD_NAME="+c.members[1].name)
+	for _, m := range c.members {
+		m.kill()
+	}
 }
 
 func testRefusalsAndRollback(t *testing.T, s *site, n *lab.Host) {

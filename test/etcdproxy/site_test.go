@@ -4,6 +4,8 @@ package etcdproxy_test
 
 import (
 	"fmt"
+	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,6 +23,7 @@ type site struct {
 	lab   *lab.Lab
 	hosts []*lab.Host
 	ips   []string
+	ips6  []string
 	ca    *authority
 	ports atomic.Int32
 }
@@ -40,11 +43,13 @@ func newSite(t *testing.T, nodes ...string) (*site, map[string]*lab.Host) {
 	s.hosts = hosts[:3]
 	byName := map[string]*lab.Host{}
 	var all []string
-	for _, h := range hosts {
+	for i, h := range hosts {
 		byName[h.Name], all = h, append(all, h.IP())
+		s.ips6 = append(s.ips6, fmt.Sprint("2001:db8::", i+1))
+		h.Sh("ip address add " + s.ips6[i] + "/64 dev eth0 nodad")
 	}
 	s.ips = all[:3]
-	s.ca.issue("member", "member", lifetime, append(all, "127.0.0.1")...)
+	s.ca.issue("member", "member", lifetime, slices.Concat(all, s.ips6, []string{"127.0.0.1", "::1"})...)
 	s.ca.issue("narrow", "member", lifetime, s.ips...)
 	s.ca.issue("nameless", "", lifetime, all...)
 	for _, h := range hosts {
@@ -61,6 +66,7 @@ type remote struct {
 	binary  string
 	cert    string // the members' certificate; empty without TLS
 	extra   string
+	ips     []string
 	members []*remoteMember
 }
 
@@ -70,11 +76,15 @@ type remoteMember struct {
 }
 
 func (s *site) cluster(t *testing.T, version, cert string, size int, extra string) *remote {
-	c := &remote{t: t, site: s, binary: "/usr/bin/etcd", cert: cert, extra: extra}
+	return s.clusterAt(t, s.ips[:size], version, cert, extra)
+}
+
+func (s *site) clusterAt(t *testing.T, ips []string, version, cert, extra string) *remote {
+	c := &remote{t: t, site: s, ips: ips, binary: "/usr/bin/etcd", cert: cert, extra: extra}
 	if version == etcd37 {
 		c.binary = newestEtcd
 	}
-	for i := range size {
+	for i := range ips {
 		c.members = append(c.members, c.plan(i))
 	}
 	for _, m := range c.members {
@@ -91,7 +101,7 @@ func (c *remote) plan(host int) *remoteMember {
 	if c.cert != "" {
 		scheme = "https"
 	}
-	url := func(port int32) string { return fmt.Sprintf("%s://%s:%d", scheme, c.site.ips[host], port) }
+	url := func(port int32) string { return scheme + "://" + net.JoinHostPort(c.ips[host], fmt.Sprint(port)) }
 	return &remoteMember{host: c.site.hosts[host].In(c.t), name: fmt.Sprint("m", port), url: url(port), peerURL: url(port + 1)}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
@@ -37,10 +38,13 @@ func (o *observed) claimAddress(ctx context.Context) error {
 		ours := func(u endpoints.URL) bool {
 			return slices.ContainsFunc(o.proxy.Seeds, func(seed endpoints.URL) bool { return seed.Host == u.Host })
 		}
-		advertised := e.Get("advertise-client-urls").URLs()
-		if !e.IsMember() || !slices.ContainsFunc(advertised, ours) && o.installed.Mode != spec.OwnMember {
+		own := slices.Concat(e.Listens().URLs(), e.Get("advertise-client-urls").URLs(), e.Get("initial-advertise-peer-urls").URLs())
+		if !e.IsMember() || !slices.ContainsFunc(own, ours) && o.installed.Mode != spec.OwnMember {
 			return fmt.Errorf("%s also listens on %s (%s), so one of the two would fail at boot: disable it, or give %s",
 				e.Name(), address, e.Listens().Pos, otherAddress)
+		}
+		if name := e.Get("name").Value; !strings.ContainsAny(name, "$`") {
+			o.holder = name
 		}
 		if o.useMember(); o.node.Live() {
 			o.refuse(fmt.Errorf("this node's own member, %s, is to listen on %s and does not: start it, or give %s", e.Name(), address, otherAddress))
@@ -91,7 +95,7 @@ func (o *observed) useHolder(ctx context.Context, inUse *port.InUseError) error 
 	}
 	o.useMember()
 	local := member.Dialer{Credentials: o.credentials}.Survey(ctx, []endpoints.URL{o.proxy.Endpoint()}, o.api)[0]
-	if local.Err == nil {
+	if o.holder = local.Name; local.Err == nil {
 		local.Err = member.Covers(local.Certificate, local.URL.Host)
 	}
 	switch {

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodeprep/nodeprep/pkg/endpoints"
-	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/consumer"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
@@ -115,30 +113,4 @@ func (c imageSupportsMode) Verify(ctx context.Context, probe change.Probe) error
 		return fmt.Errorf("the etcd of --image %s: %w", c.o.proxy.Image, err)
 	}
 	return c.o.supports(v)
-}
-
-// wayBack checks that a client which leaves the proxy has a member to go to.
-type wayBack struct {
-	to     consumer.Destination
-	urls   []endpoints.URL
-	from   spec.Proxy
-	dialer member.Dialer
-}
-
-func (wayBack) Kind() string { return "etcd-way-back" }
-
-func (c wayBack) String() string { return c.to.Who + " has a member at " + c.to.Endpoints }
-
-func (c wayBack) Verify(ctx context.Context, probe change.Probe) error {
-	survey := c.dialer.Survey(ctx, c.urls, c.from.API())
-	// A member that refuses the proxy's certificate may well take the client's.
-	if slices.ContainsFunc(survey, func(r member.Report) bool { return r.Err == nil || member.IsMisconfigured(r.Err) }) {
-		return nil
-	}
-	advice := "write the present members there"
-	if present := Survey(ctx, probe.Node, c.from, c.dialer.Credentials).Healthy(); len(present) > 0 {
-		advice += " (" + endpoints.Join(present.URLs()) + ")"
-	}
-	return errors.Join(fmt.Errorf("%s would go back to %s, from %s, and would find no member: %s and run this again, or give --restart=force",
-		c.to.Who, c.to.Endpoints, c.to.Where, advice), survey.Faults())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
@@ -34,7 +35,9 @@ func Survey(ctx context.Context, node *host.Node, p spec.Proxy, credentials memb
 			return slices.Contains(p.Seeds, u) || p.Answers(u)
 		})...)
 	}
-	return append(survey, dialer.Survey(ctx, heirs, p.API())...)
+	survey = append(survey, dialer.Survey(ctx, heirs, p.API())...)
+	survey.Name(remembered.Members)
+	return survey
 }
 
 func (o *observed) surveyCluster(ctx context.Context) {
@@ -98,4 +101,32 @@ func (o *observed) known() (known []spec.Known) {
 		}
 	}
 	return append(known, spec.Recorded(o.node.Files, o.proxy.Seeds)...)
+}
+
+// memberName returns the name of this node's own member, if it has one. The endpoints need not
+// tell: they may leave it out, or reach it by a DNS name.
+func (o *observed) memberName() string {
+	if endpoints.ValidateName(o.holder) == nil {
+		return o.holder
+	}
+	if len(o.survey.Members()) == 0 {
+		return o.stored.RecordedMember(o.node.Files, o.proxy.Seeds)
+	}
+	names := o.settings.NodeNames(o.node)
+	isHere := func(address string) bool {
+		u, err := endpoints.ParseURL(address, false)
+		return err == nil && !u.IsLoopback() && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, u.Host) })
+	}
+	for _, l := range o.survey.Members() {
+		addresses := slices.Concat(l.ClientURLs, l.PeerURLs)
+		for _, r := range o.survey {
+			if r.Member == l.ID {
+				addresses = append(addresses, r.Address)
+			}
+		}
+		if slices.ContainsFunc(addresses, isHere) && endpoints.ValidateName(l.Name) == nil {
+			return l.Name
+		}
+	}
+	return ""
 }

@@ -118,13 +118,16 @@ func askVersion(ctx context.Context, command ...string) (*version.Version, error
 	return nil, fmt.Errorf("it is not etcd: its --version says %.100q", out)
 }
 
-// supports refuses a mode that the version lacks, or that cannot work with the certificate.
+// supports refuses a mode that the version lacks, or that cannot work with the endpoints or the certificate.
 func (o *observed) supports(v *version.Version) error {
 	if v == nil {
 		return nil
 	}
 	if lack := launch.Lacks(v, string(o.proxy.Mode)); lack != "" {
 		return fmt.Errorf("%s: use --mode builtin, which needs no etcd, or another etcd", lack)
+	}
+	if fault := launch.GatewayFails(v, o.proxy.Seeds); fault != "" && o.proxy.Mode == spec.Gateway {
+		return fmt.Errorf("%s: give the members' DNS names, or use --mode builtin", fault)
 	}
 	cert := o.credentials.Certificate()
 	if o.proxy.Mode == spec.GRPCProxy && v.AtLeast(version.MajorMinor(3, 4)) && cert != nil && cert.Subject.CommonName != "" {

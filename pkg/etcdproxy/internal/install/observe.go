@@ -30,6 +30,8 @@ type observed struct {
 	credentials     member.Credentials
 	survey          member.Survey
 	cluster         member.ID
+	// holder is the name of the node's own member, where that takes the proxy's place.
+	holder string
 
 	notes []lint.Finding
 	// obstacles stand in the way of any change.

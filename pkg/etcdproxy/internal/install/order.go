@@ -1,14 +1,10 @@
 package install
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/nodeprep/nodeprep/pkg/endpoints"
-	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/consumer"
-	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
@@ -37,12 +33,16 @@ func (o *observed) Order(t *change.Transition) error {
 		return stages[len(stages)-1]
 	}
 	if !is.HasService() {
-		clients := stage("point the clients away from the proxy")
+		first, second := "point the clients away from the proxy", "remove the proxy"
+		if is.Mode == spec.OwnMember && !was.HasService() {
+			first, second = "use the node's own member", "note that no proxy runs"
+		}
+		clients := stage(first)
 		if is.Mode == spec.OwnMember {
 			clients.Finish(spec.EndpointsEnvFile).Verify(o.quorum(is))
 		}
 		moves.Into(clients)
-		o.stopProxy(t, stage("remove the proxy"), own, was)
+		o.stopProxy(t, stage(second), own, was)
 	} else {
 		if loaded.Differs(t.After, own...) && o.service.Running() {
 			t.Rewind(spec.Service)
@@ -170,46 +170,4 @@ func (o *observed) runProxy(t *change.Transition, stage *change.Stage, own []str
 
 func (o *observed) quorum(p spec.Proxy) quorum {
 	return quorum{proxy: p, api: o.api, credentials: o.credentials, cluster: o.cluster}
-}
-
-// guardWayBack refuses to send a client that is let go to endpoints of which none is left.
-func (o *observed) guardWayBack(t *change.Transition, moves consumer.Moves, was, is spec.Proxy) {
-	if t.Policy == change.RestartForce || was.Mode == "" {
-		return
-	}
-	for _, to := range moves.Destinations() {
-		urls, err := endpoints.Parse([]string{to.Endpoints}, was.Endpoint().TLS)
-		wired := is.Mode != "" && (slices.ContainsFunc(urls, is.Answers) || slices.Equal(urls, is.Seeds) && o.settings.IsMultiaccess())
-		orphaned := was.HasService() && slices.ContainsFunc(urls, was.Answers)
-		if err != nil || wired || !to.Changed && !orphaned || orphaned && replacedReturns(t) {
-			continue
-		}
-		if orphaned {
-			urls = slices.DeleteFunc(urls, was.Answers)
-		}
-		credentials, _ := was.Files.Load() // without them a member is still seen to be there
-		t.Require(wayBack{to: to, urls: urls, from: was, dialer: member.Dialer{Credentials: credentials}})
-	}
-}
-
-// guardBystanders refuses to take the proxy's address from a running client that someone else pointed at it.
-func guardBystanders(t *change.Transition, moves consumer.Moves, was, is spec.Proxy) {
-	if t.Policy == change.RestartForce || !was.HasService() || replacedReturns(t) {
-		return
-	}
-	survives := func(u endpoints.URL) bool {
-		return !was.Answers(u) || is.Mode != "" && is.Answers(u) && u.TLS == is.Endpoint().TLS
-	}
-	if survives(was.Endpoint()) && was.Listen == is.Listen {
-		return
-	}
-	for _, c := range moves.Bystanders() {
-		if urls, err := endpoints.Parse([]string{c.Endpoints}, was.Endpoint().TLS); err == nil && !slices.ContainsFunc(urls, survives) {
-			advice := "point it at the members first"
-			if is.Mode != "" {
-				advice = "name it with --consumer"
-			}
-			t.Block(fmt.Errorf("%s uses the proxy at %s, from %s, and would lose etcd: %s, or give --restart=force", c.Who, c.Endpoints, c.Where, advice))
-		}
-	}
 }

@@ -17,7 +17,7 @@ import (
 // Want implements change.Planner.
 func (o *observed) Want(d *change.Draft) error {
 	p := o.proxy
-	facts, err := o.settings.Facts(p, o.settings.NodeNames(o.node), o.known())
+	facts, err := o.settings.Facts(p, o.node, o.memberName(), o.known())
 	if err != nil {
 		return err
 	}

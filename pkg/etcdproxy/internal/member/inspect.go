@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -25,6 +26,8 @@ const (
 // Report is all that one look at a member shows. A field that it did not reveal is zero.
 type Report struct {
 	URL endpoints.URL
+	// Address is the IP address and port that URL led to.
+	Address string
 	// Err is nil if the member answered a quorum read, and else the cause.
 	Err error
 	Identity
@@ -57,7 +60,7 @@ func (d Dialer) Inspect(ctx context.Context, u endpoints.URL, api API) Report {
 		self := r.Members[i]
 		r.Name = self.Name
 		if slices.Contains(self.PeerURLs, u.String()) {
-			r.Err = Misconfigured("that is the port for its peers: clients use %v", self.ClientURLs)
+			r.Err = peerPort(self.ClientURLs)
 		}
 	}
 	return r
@@ -69,7 +72,7 @@ func (d Dialer) inspectV3(ctx context.Context, r *Report) error {
 		return err
 	}
 	defer conn.Close()
-	r.Certificate = conn.Certificate()
+	r.Address, r.Certificate = conn.Address(), conn.Certificate()
 
 	// The status needs no quorum, so even a member that is cut off tells who it is.
 	status, err := pb.NewMaintenanceClient(conn.rpc).Status(ctx, &pb.StatusRequest{})
@@ -95,10 +98,23 @@ func (d Dialer) inspectV3(ctx context.Context, r *Report) error {
 	return err
 }
 
+func peerPort(clientURLs []string) error {
+	return Misconfigured("that is the port for its peers: clients use %.300q", strings.Join(clientURLs, ","))
+}
+
 // diagnose looks for the mistakes that show only as a closed connection. It returns nil if it finds none.
 func (d Dialer) diagnose(ctx context.Context, u endpoints.URL) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
+	// Only the port for peers has this path.
+	var list []struct{ ClientURLs []string }
+	if _, err := d.get(ctx, u, "/members", &list); err == nil && len(list) > 0 {
+		var clientURLs []string
+		for _, l := range list {
+			clientURLs = append(clientURLs, l.ClientURLs...)
+		}
+		return peerPort(clientURLs)
+	}
 	other := u
 	other.TLS = !u.TLS
 	if u.TLS {

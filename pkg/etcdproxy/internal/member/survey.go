@@ -56,14 +56,19 @@ func (d Dialer) Discover(ctx context.Context, seeds []endpoints.URL, api API) Su
 		}
 	}
 	survey = append(survey, d.Survey(ctx, more, api)...)
-	for _, l := range survey.Members() {
-		for i, r := range survey {
-			if r.Member == l.ID || r.Member == 0 && slices.Contains(l.Reachable(r.URL.TLS), r.URL) {
-				survey[i].Name = l.Name
+	survey.Name(survey.Members())
+	return survey
+}
+
+// Name takes from a member list the names of those that did not tell their own.
+func (s Survey) Name(list []Listed) {
+	for _, l := range list {
+		for i, r := range s {
+			if r.Name == "" && (r.Member == l.ID || r.Member == 0 && slices.Contains(l.Reachable(r.URL.TLS), r.URL)) {
+				s[i].Name = l.Name
 			}
 		}
 	}
-	return survey
 }
 
 // Healthy returns the reports of the members that answered a quorum read.

@@ -17,7 +17,7 @@ func (d Dialer) inspectV2(ctx context.Context, r *Report) (err error) {
 	if err != nil {
 		return err
 	}
-	r.Certificate = s.certificate
+	r.Address, r.Certificate = s.RemoteAddr().String(), s.certificate
 	s.Close()
 	if r.Version, err = d.version(ctx, r.URL); err != nil {
 		return err

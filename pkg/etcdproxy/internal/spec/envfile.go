@@ -134,6 +134,16 @@ func Recorded(tree fs.FS, seeds []endpoints.URL) (known []Known) {
 	return known
 }
 
+// RecordedMember returns the name of the node's own member as the last apply found it, if that had
+// the same seeds. The receiver is the settings of that apply.
+func (s *Settings) RecordedMember(tree fs.FS, seeds []endpoints.URL) string {
+	name := readEnv(tree, EndpointsEnvFile)["ETCD_NAME"].Value
+	if s.Name != "" || strings.HasPrefix(name, "etcd-proxy") || endpoints.ValidateName(name) != nil || !slices.Equal(Installed(tree).Seeds, seeds) {
+		return ""
+	}
+	return name
+}
+
 // NodeNames returns the host names and addresses by which a member may be this node.
 func (s *Settings) NodeNames(node *host.Node) []string {
 	hostname, _ := host.ReadFile(node.Files, "/etc/hostname") // an image may have none yet

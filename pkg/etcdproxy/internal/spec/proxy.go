@@ -12,6 +12,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 )
 
 // The units and files of the proxy.
@@ -155,9 +156,9 @@ type Known struct {
 	Name               string
 }
 
-// Facts computes the endpoints of a node that runs p and has the given host names and addresses.
+// Facts computes the endpoints of a node that runs p. memberName is that of the node's own member, if known.
 // Earlier entries of known beat later ones, and all beat the stated names.
-func (s *Settings) Facts(p Proxy, nodeNames []string, known []Known) (endpoints.Facts, error) {
+func (s *Settings) Facts(p Proxy, node *host.Node, memberName string, known []Known) (endpoints.Facts, error) {
 	members, err := s.members()
 	if err != nil {
 		return endpoints.Facts{}, err
@@ -176,7 +177,8 @@ func (s *Settings) Facts(p Proxy, nodeNames []string, known []Known) (endpoints.
 		members[i].Name = names[i]
 	}
 	facts, err := endpoints.Compute(endpoints.Node{
-		Members: members, Names: nodeNames, Listen: p.Listen, PlainProxy: p.Mode.EndsTLS(), Multiaccess: s.IsMultiaccess(),
+		Members: members, Names: s.NodeNames(node), MemberName: memberName,
+		Listen: p.Listen, PlainProxy: p.Mode.EndsTLS(), Multiaccess: s.IsMultiaccess(),
 	})
 	facts.Name = cmp.Or(string(s.Name), facts.Name)
 	return facts, err
