@@ -200,6 +200,8 @@ func (p *pool) finish(b *backend, o outcome, now time.Time) {
 	b.acquit()
 	if p.foreign(b) {
 		p.followCluster(b.Cluster)
+	} else if slices.Contains(p.seeds, b.url) {
+		p.undecided = false
 	}
 	if moved && p.foreign(b) {
 		p.log.Warn("member skipped", "member", b.url, "cause", p.excluded(b))

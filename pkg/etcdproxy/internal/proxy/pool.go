@@ -55,6 +55,8 @@ type pool struct {
 	cluster   member.ID
 	slowest   peak
 	listStale bool
+	// undecided says that the seeds are new, and none has shown since that it is of the pool's cluster.
+	undecided bool
 }
 
 // setSeeds replaces the seeds, which are of the given cluster if that is known. The pool moves
@@ -65,6 +67,7 @@ func (p *pool) setSeeds(seeds []endpoints.URL, cluster member.ID) {
 	if cluster != 0 && cluster != p.cluster && (!slices.Equal(seeds, p.seeds) || !p.answers()) {
 		p.moveTo(cluster)
 	}
+	p.undecided = cluster == 0 && (p.undecided || !slices.Equal(seeds, p.seeds))
 	p.seeds = seeds
 	p.reconcile()
 }
@@ -134,15 +137,18 @@ func (p *pool) excluded(b *backend) error {
 
 // followCluster settles which cluster the pool serves. A restore from a snapshot gives a cluster a
 // new ID, so the pool moves once none of the old answers and most members name the same new one.
-// One member that was wiped and came up alone is not followed.
+// One member that was wiped and came up alone is not followed. New seeds that were too slow for
+// setSeeds get their way once most of them have answered.
 func (p *pool) followCluster(id member.ID) {
-	votes := map[member.ID]bool{}
+	votes, seedVotes := map[member.ID]bool{}, 0
 	for _, b := range p.backends {
 		if b.Cluster == id && b.err == nil {
-			votes[b.Member] = true
+			if votes[b.Member] = true; slices.Contains(p.seeds, b.url) {
+				seedVotes++
+			}
 		}
 	}
-	if p.cluster == 0 || !p.answers() && len(votes) > cmp.Or(len(p.listed), len(p.seeds))/2 {
+	if p.cluster == 0 || p.undecided && seedVotes > len(p.seeds)/2 || !p.answers() && len(votes) > cmp.Or(len(p.listed), len(p.seeds))/2 {
 		p.moveTo(id)
 	}
 }
@@ -154,7 +160,7 @@ func (p *pool) answers() bool {
 
 func (p *pool) moveTo(cluster member.ID) {
 	p.log.Info("serving a cluster", "cluster", cluster, "previous", p.cluster)
-	p.cluster, p.listed = cluster, nil
+	p.cluster, p.listed, p.undecided = cluster, nil, false
 }
 
 // candidates returns the backends to try for a new connection, the best first. Members that seem

@@ -207,3 +207,20 @@ func TestANameIsResolvedOnlyWhileItsAddressFails(t *testing.T) {
 	probe(outcome{Identity: b.Identity, address: address}, address, address)
 	probe(outcome{Identity: member.Identity{Cluster: 2}, address: address}, name, name)
 }
+
+func TestNewSeedsThatAnswerLateStillDecideTheCluster(t *testing.T) {
+	for _, c := range []struct {
+		answers []member.ID
+		want    member.ID
+	}{{[]member.ID{2}, 1}, {[]member.ID{2, 2}, 2}, {[]member.ID{1, 2, 2}, 1}} {
+		s := simulate(nil)
+		seeds, _ := endpoints.Parse([]string{"x,y,z"}, false)
+		s.setSeeds(seeds, 0)
+		for i, cluster := range c.answers {
+			s.finish(s.begin(s.find(seeds[i]), s.now), outcome{Identity: member.Identity{Cluster: cluster, Member: member.ID(i + 4)}}, s.now)
+		}
+		if s.cluster != c.want {
+			t.Errorf("after answers from the clusters %v it serves %v", c.answers, s.cluster)
+		}
+	}
+}
