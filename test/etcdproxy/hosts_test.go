@@ -242,6 +242,7 @@ func testRefusalsAndRollback(t *testing.T, s *site, n *lab.Host) {
 	for args, want := range map[string]string{
 		"--endpoints " + plain.urls() + "," + other.urls(): "different clusters",
 		"--endpoints " + s.ips[0] + ":2999":                "connection refused",
+		"--endpoints " + s.ips[0] + ":2380":                "usually for peers",
 		"--endpoints 127.0.0.1":                            "leads back to the proxy",
 		narrow.flags():                                     "lacks the SAN 127.0.0.1",
 		narrow.flags() + " --key /pki/client.key":          "does not match",

@@ -51,7 +51,7 @@ func newSite(t *testing.T, nodes ...string) (*site, map[string]*lab.Host) {
 	s.ips = all[:3]
 	s.ca.issue("member", "member", lifetime, slices.Concat(all, s.ips6, []string{"127.0.0.1", "::1"})...)
 	s.ca.issue("narrow", "member", lifetime, s.ips...)
-	s.ca.issue("nameless", "", lifetime, all...)
+	s.ca.issue("nameless", "", lifetime, slices.Concat(all, s.ips6)...)
 	for _, h := range hosts {
 		h.Put(s.ca.dir, "/pki")
 		h.Put(etcdBinary(t, etcd37), newestEtcd)

@@ -56,6 +56,10 @@ func (d Dialer) Inspect(ctx context.Context, u endpoints.URL, api API) Report {
 			r.Err = why
 		}
 	}
+	// A port for peers that rejects our certificate cannot be asked what it is.
+	if r.Err != nil && !errors.Is(r.Err, errPeerPort) && u == endpoints.MemberAt(u).PeerURL {
+		r.Err = fmt.Errorf("%w; that port is usually for peers, and clients use 2379", r.Err)
+	}
 	if i := slices.IndexFunc(r.Members, func(l Listed) bool { return l.ID == r.Member }); i >= 0 {
 		self := r.Members[i]
 		r.Name = self.Name
@@ -98,8 +102,10 @@ func (d Dialer) inspectV3(ctx context.Context, r *Report) error {
 	return err
 }
 
+var errPeerPort = errors.New("that is the port for its peers")
+
 func peerPort(clientURLs []string) error {
-	return Misconfigured("that is the port for its peers: clients use %.300q", strings.Join(clientURLs, ","))
+	return Misconfigured("%w: clients use %.300q", errPeerPort, strings.Join(clientURLs, ","))
 }
 
 // diagnose looks for the mistakes that show only as a closed connection. It returns nil if it finds none.
