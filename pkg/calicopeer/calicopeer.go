@@ -39,8 +39,8 @@ type plugin struct {
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	p := new(plugin)
 	return cli.Main(cli.Plugin[config.Settings]{
-		Name:    "calicopeer",
-		Kind:    "CalicoPeer",
+		Name:    config.Plugin,
+		Kind:    config.Kind,
 		Short:   "Peer nodes with their routers, with any generation of Calico",
 		Example: "--peer 192.0.2.1=64600",
 		Options: config.NodeOptions(),

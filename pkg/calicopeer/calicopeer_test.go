@@ -116,6 +116,12 @@ func TestNameAndActionGoWhereTheyTakeEffect(t *testing.T) {
 			files{unitFile: dockerUnit("-e NODENAME -v /etc/calico:/etc/calico", "v3.26.4"), envFile: "NODENAME=a\n", felixCfg: "[global]\ndefaultendpointtohostaction = Drop ; why\n"},
 			"--endpoint-to-host return", files{felixCfg: "= RETURN ; why"},
 		},
+		"a DROP that is asked for is no finding": {
+			files{unitFile: dockerUnit("--env-file /"+envFile, "v2.6.12"), envFile: ""}, "--endpoint-to-host DROP", files{envFile: action + "=DROP\n"},
+		},
+		"nor is one that is confirmed": {
+			files{envFile: "NODENAME=a\n" + action + "=Drop\n"}, "--endpoint-to-host DROP", files{},
+		},
 		"Environment= is overridden by a drop-in": {
 			files{unitFile: "[Service]\nEnvironment=NAME=old\nExecStart=/opt/bin/calicoctl node run --name=${NAME}\n"},
 			"--node-name new", files{unitFile + ".d/50-calicopeer.conf": "Environment=NAME=new\n"},
@@ -184,6 +190,7 @@ func TestRefusals(t *testing.T) {
 	broken := newTree(t, files{cniFile: "{\n\"type\": \"calico\",\n}"})
 	broken.run(2, "apply", cniFile+":3")
 	broken.run(1, "name", cniFile+":3")
+	newTree(t, files{envFile: "", felixCfg: "[global]\n# mine\rDefaultEndpointToHostAction = DROP\r"}).run(2, "apply", felixCfg+":2", "LF or CRLF")
 }
 
 func TestDetailsGoToThePeersGivenWithThem(t *testing.T) {
@@ -230,7 +237,7 @@ calicoctl pool add 10.233.64.0/18 --ipip --nat-outgoing
 }
 
 func TestAnySeriesOfAppliesIsUndone(t *testing.T) {
-	flags := []string{"--node-name a", "--node-name b", "--unset node-name", "--node-as 7", "--unset node-as", "--endpoint-to-host ACCEPT", "--unset endpoint-to-host", "--peer 192.0.2.1=1"}
+	flags := []string{"--node-name a", "--node-name b", "--unset node-name", "--node-as 7", "--unset node-as", "--endpoint-to-host ACCEPT", "--endpoint-to-host DROP", "--unset endpoint-to-host", "--peer 192.0.2.1=1"}
 	rapid.Check(t, func(r *rapid.T) {
 		n := newTree(t, files{
 			unitFile: dockerUnit("--env-file /"+envFile, rapid.SampledFrom([]string{"v0.23.1", "v2.6.12", "latest"}).Draw(r, "tag")),
@@ -243,6 +250,7 @@ func TestAnySeriesOfAppliesIsUndone(t *testing.T) {
 			n.run(0, "apply "+given)
 			n.run(0, "diff")
 			n.run(0, "name")
+			n.run(0, "check")
 		}
 		if n.run(0, "remove"); !maps.Equal(n.files(), before) {
 			r.Fatalf("remove left %q", n.files())
@@ -279,6 +287,7 @@ func TestCheck(t *testing.T) {
 		"broken JSON":              {files{cniFile: `{"type": "calico",}`}, "file-malformed"},
 		"drop":                     {files{unitFile: modern, envFile: action + "=Drop\n"}, "calico-host-action-drop"},
 		"drop in felix.cfg":        {files{unitFile: modern, envFile: "", felixCfg: "[global]\r\nDefaultEndpointToHostAction: DROP\r\n"}, "calico-host-action-drop"},
+		"bare CRs in felix.cfg":    {files{unitFile: modern, envFile: "", felixCfg: "[global]\rDefaultEndpointToHostAction: DROP\r"}, "file-malformed"},
 		"felix.cfg is not mounted": {files{unitFile: dockerUnit("", "v2.6.12"), envFile: "", felixCfg: "DefaultEndpointToHostAction=DROP\n"}, ""},
 		"shadowed":                 {files{unitFile: modern, envFile: action + "=ACCEPT\n", felixCfg: "DefaultEndpointToHostAction=RETURN\n"}, "calico-host-action-shadowed"},
 		"docker keeps quotes":      {files{unitFile: modern, envFile: action + "=\"RETURN\"\n"}, "calico-host-action-invalid"},

@@ -11,6 +11,9 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 )
 
+// The plugin's name, under which its settings are stored, and their kind.
+const Plugin, Kind = "calicopeer", "CalicoPeer"
+
 // maxPeers bounds each list of peers.
 const maxPeers = 10_000
 

@@ -1,5 +1,3 @@
-// Package node reads what a node's own files say about Calico: how calico-node
-// is started, the CNI configuration, and the name that each of them uses.
 package node
 
 import (

@@ -58,15 +58,25 @@ func (f FelixINI) Delete(doc, key string) (string, error) {
 // Empty implements format.Format.
 func (FelixINI) Empty(doc string) bool { return strings.TrimSpace(doc) == "" }
 
-func felixFileAction(fsys fs.FS, agent *Agent) Source {
-	name, visible := agent.hostPath(felixFile)
+// What a carriage return with no line feed does to Felix's file, and the way out.
+const (
+	BareCRFault = "Felix ends a line only at a line feed, so it misreads or ignores what follows the bare carriage return here"
+	BareCRFix   = "save the file with LF or CRLF line ends"
+)
+
+var bareCR = regexp.MustCompile(`\r[ \t]*\S`)
+
+func (n *Node) readFelixFile(fsys fs.FS) {
+	name, visible := n.Agent.hostPath(felixFile)
 	if !visible {
-		return Source{}
+		return
 	}
 	data, _ := fs.ReadFile(fsys, strings.TrimPrefix(name, "/"))
 	doc := string(data)
-	if at := (FelixINI{}).find(doc, FelixKey); at != nil {
-		return Source{doc[at[2]:at[3]], FelixKey, unit.Pos{File: name, Line: format.LineAt(doc, at[2])}}
+	if at := bareCR.FindStringIndex(doc); at != nil {
+		n.FelixBareCR = unit.Pos{File: name, Line: format.LineAt(doc, at[0])}
 	}
-	return Source{}
+	if at := (FelixINI{}).find(doc, FelixKey); at != nil {
+		n.FelixFile = Source{doc[at[2]:at[3]], FelixKey, unit.Pos{File: name, Line: format.LineAt(doc, at[2])}}
+	}
 }

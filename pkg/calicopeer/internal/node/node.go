@@ -1,3 +1,5 @@
+// Package node reads what a node's own files say about Calico: how calico-node
+// is started, the CNI configuration, and the name that each of them uses.
 package node
 
 import (
@@ -42,6 +44,8 @@ type Node struct {
 	Kubelet Source
 	// FelixFile is the endpoint-to-host action in Felix's own file.
 	FelixFile Source
+	// FelixBareCR is the first line there that a carriage return alone seems to end.
+	FelixBareCR unit.Pos
 	// Version is calico-node's; it is zero if nothing tells.
 	Version model.Version
 
@@ -82,7 +86,7 @@ func Read(fsys fs.FS, hints Hints) (*Node, error) {
 		} else if n.Version == (model.Version{}) && n.Agent.Unit == "" && n.Variable("HOSTNAME").Value != "" && n.Variable("NODENAME").Value == "" && n.Recorded.What == "" {
 			n.Version = model.Version{Minor: 23} // only the first generation was set up like this
 		}
-		n.FelixFile = felixFileAction(fsys, n.Agent)
+		n.readFelixFile(fsys)
 	}
 	return n, nil
 }

@@ -6,10 +6,14 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
 func (c checker) checkAction() {
 	n := c.calico
+	if n.FelixBareCR.File != "" {
+		c.Report(lint.FileMalformed, n.FelixBareCR, node.BareCRFault, node.BareCRFix)
+	}
 	variable, file := n.Variable(node.VarAction), n.FelixFile
 	effective := variable
 	if variable.Value == "" {
@@ -28,9 +32,9 @@ func (c checker) checkAction() {
 		c.Report(actionInvalid, effective.Pos, fmt.Sprintf("Felix exits, as %q is no value of %s", effective.Value, node.FelixKey), "write RETURN, ACCEPT or DROP")
 	case !n.Since(1, 0) && n.Agent.Image != "" && effective.Value != string(action):
 		c.Report(actionInvalid, effective.Pos, fmt.Sprintf("the Felix of calico-node %s exits, as it reads %s only in capitals", n.Version, node.FelixKey), "write "+string(action))
-	case action == model.Drop:
+	case action == model.Drop && storedAction(c.FS) != model.Drop:
 		c.Report(actionDrop, effective.Pos, node.FelixKey+" is DROP, so pods cannot reach a service whose endpoint is on their own node",
-			"set it to RETURN, which leaves the decision to the host's firewall: kubectl calicopeer apply --endpoint-to-host RETURN")
+			"kubectl calicopeer apply --endpoint-to-host RETURN leaves the decision to the host's firewall; with DROP it records that this is meant")
 	}
 	if variable.Value != "" && file.Value != "" && !strings.EqualFold(variable.Value, file.Value) {
 		c.Report(actionShadowed, file.Pos, fmt.Sprintf("this %s of %s has no effect: %s is %s, and the environment wins", node.FelixKey, file.Value, variable, variable.Value),
