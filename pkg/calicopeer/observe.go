@@ -79,12 +79,8 @@ func (s *survey) assumeFromFiles(settings *config.Settings) {
 	if version != (model.Version{}) && !version.AtLeast(3, 0) {
 		s.Client.Dialect = model.Dialect(min(version.Major, 1))
 	}
-	if len(settings.EtcdEndpoints) > 0 {
-		var urls []string
-		for _, endpoint := range settings.EtcdEndpoints {
-			urls = append(urls, string(endpoint))
-		}
-		s.AgentAccess = map[string]string{"ETCD_ENDPOINTS": strings.Join(urls, ",")}
+	if endpoints := settings.Endpoints(); endpoints != "" {
+		s.AgentAccess = map[string]string{"ETCD_ENDPOINTS": endpoints}
 	}
 }
 
@@ -112,7 +108,7 @@ func localAddresses() []netip.Addr {
 func (s *survey) sessions(ctx context.Context, nodes []string, ask bool) (bgp.View, error) {
 	view := bgp.View{}
 	if slices.Contains(nodes, s.local) {
-		sessions, err := bgp.FromBIRD(ctx, bgp.SocketDirs())
+		sessions, err := bgp.FromBIRD(ctx)
 		if err == nil {
 			view[s.local] = sessions
 		} else if !errors.Is(err, bgp.ErrNoBIRD) {
@@ -139,7 +135,8 @@ func (p *plugin) observe(ctx context.Context, r *run) (change.Planner, error) {
 	dryRun, _ := r.Flags.GetBool("dry-run") // not every verb has it
 	p.planner = &plan.Planner{
 		Facts: s.Facts, Settings: r.Settings, Stored: r.Stored, Cluster: r.Noun == clusterNoun, Allow: plan.Allow(p.allow),
-		Preview: dryRun || r.Verb == "diff" || r.Verb == "status", Sessions: s.sessions, Context: ctx,
+		Preview: dryRun || r.Verb == "diff" || r.Verb == "status", Status: r.Verb == "status",
+		Sessions: s.sessions, Context: ctx,
 	}
 	if s.Offline {
 		return p.planner, nil

@@ -3,26 +3,20 @@ package calicopeer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/bgp"
-	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/datastore"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/felix"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
-	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/cli"
 	"github.com/nodeprep/nodeprep/pkg/internal/service"
 )
-
-const waitPoll = 500 * time.Millisecond
 
 // peerRow is one session that a node is to have.
 type peerRow struct {
@@ -32,6 +26,9 @@ type peerRow struct {
 	AS     model.AS      `json:"as"`
 	State  string        `json:"state"`
 	Reason string        `json:"reason"`
+
+	// unwritten is true if the settings have the peer and the datastore does not.
+	unwritten bool
 }
 
 type actionRow struct {
@@ -55,7 +52,7 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 	}
 	var status cli.Status
 	fields := statusFields{Info: p.calico.Info, Peers: s.wantedSessions(r, true)}
-	if err := s.fillStates(ctx, fields.Peers); err != nil {
+	if err := s.fillStates(ctx, fields.Peers, true); err != nil {
 		return status, err
 	}
 	status.Attention = len(down(fields.Peers)) > 0
@@ -73,7 +70,7 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 	status.Fields = fields
 	status.Text = func(w io.Writer) {
 		if len(fields.Peers) == 0 {
-			fmt.Fprintln(w, "No peers are configured.")
+			fmt.Fprintln(w, s.whyNoPeers(r))
 			return
 		}
 		rows := [][]string{{"NODE", "PEER", "AS", "STATE", "REASON"}}
@@ -83,6 +80,16 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 		cli.Table(w, rows)
 	}
 	return status, nil
+}
+
+func (s *survey) whyNoPeers(r *run) string {
+	switch _, known := s.Snapshot.Nodes[s.name]; {
+	case r.Noun != clusterNoun && !known:
+		return "No peers are configured, and Calico knows no node " + s.name + ": see `kubectl calicopeer name`."
+	case r.Noun == clusterNoun && len(s.Snapshot.Peers) > 0:
+		return "The datastore has peers, but no registered node has one with an address."
+	}
+	return "No peers are configured."
 }
 
 // wantedSessions lists the sessions of the run's own peers and, with all, of every other peer that its nodes have.
@@ -96,7 +103,7 @@ func (s *survey) wantedSessions(r *run, all bool) []peerRow {
 		address model.Address
 	}
 	rows := map[key]peerRow{}
-	add := func(name string, peer model.Peer) {
+	add := func(name string, peer model.Peer, unwritten bool) {
 		address, err := model.ParseAddress(peer.PeerIP)
 		if err != nil {
 			return // it picks its peers by their labels
@@ -110,18 +117,18 @@ func (s *survey) wantedSessions(r *run, all bool) []peerRow {
 			k := key{n, address.Key()}
 			// No node peers with itself.
 			if (known || n == s.name) && has(n, record) && !slices.Contains(record.Addresses(), address.IP) {
-				rows[k] = peerRow{Name: name, Node: n, IP: address, AS: peer.AS}
+				rows[k] = peerRow{Name: name, Node: n, IP: address, AS: peer.AS, unwritten: unwritten}
 			}
 		}
 	}
 	for _, peer := range peersOf(r) {
-		add(s.Client.Dialect.PeerName(scope, peer.IP), asStored(scope, peer))
+		add(s.Client.Dialect.PeerName(scope, peer.IP), peer.Object(scope), all)
 	}
 	// Of two peers for one session, the global one counts.
 	for _, global := range []bool{false, true} {
 		for _, name := range slices.Sorted(maps.Keys(s.Snapshot.Peers)) {
 			if peer := s.Snapshot.Peers[name]; all && peer.Global() == global {
-				add(name, peer)
+				add(name, peer, false)
 			}
 		}
 	}
@@ -130,16 +137,13 @@ func (s *survey) wantedSessions(r *run, all bool) []peerRow {
 	})...)
 }
 
-func asStored(nodeName string, peer config.Peer) model.Peer {
-	return model.Peer{Node: nodeName, NodeSelector: string(peer.NodeSelector), PeerIP: peer.IP.String(), AS: peer.AS}
-}
-
-func (s *survey) fillStates(ctx context.Context, rows []peerRow) error {
+// fillStates looks the sessions up; ask is as in plan.Sessions.
+func (s *survey) fillStates(ctx context.Context, rows []peerRow, ask bool) error {
 	var nodes []string
 	for _, row := range rows {
 		nodes = append(nodes, row.Node)
 	}
-	view, err := s.sessions(ctx, slices.Compact(nodes), true)
+	view, err := s.sessions(ctx, slices.Compact(nodes), ask)
 	if err != nil {
 		return err
 	}
@@ -150,6 +154,8 @@ func (s *survey) fillStates(ctx context.Context, rows []peerRow) error {
 		switch _, seen := view[row.Node]; {
 		case found:
 			row.State, row.Reason = session.State, session.Reason()
+		case row.unwritten:
+			row.State, row.Reason = "Missing", "Calico's datastore has no such peer: apply writes it again"
 		case seen:
 			row.State, row.Reason = "Missing", "BIRD has no such session: calico-node may go by another name (see `kubectl calicopeer name`), or have no address of this IP version"
 		case off:
@@ -182,44 +188,13 @@ func (s *survey) endpointToHost(ctx context.Context) (*actionRow, cli.Health) {
 	default:
 		health.Detail += "; in force in " + rule.Where
 	}
+	if _, err := model.ParseAction(row.Value); err != nil {
+		health.Healthy = false
+		health.Detail += "; Felix exits on that value: set RETURN, ACCEPT or DROP with --endpoint-to-host"
+	}
 	if source.Value == "" && (err != nil || rule.Action == model.Drop) {
 		health.Healthy = false
 		health.Detail += "; pods cannot reach this host until `kubectl calicopeer apply` sets RETURN"
 	}
 	return row, health
-}
-
-// await waits for the sessions of the run's peers.
-func (p *plugin) await(ctx context.Context, r *run) error {
-	if p.wait == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, p.wait)
-	defer cancel()
-	s, err := p.survey(context.WithoutCancel(ctx), r)
-	if err != nil {
-		return err
-	}
-	if p.planner.Name != "" && s.name != p.planner.Name {
-		s.name, s.local = p.planner.Name, p.planner.Name
-	}
-	rows := s.wantedSessions(r, false)
-	fmt.Fprintf(r.Stderr, "waiting up to %v for %d sessions\n", p.wait, len(rows))
-	return change.Poll(ctx, func() error {
-		if err := s.fillStates(ctx, rows); err != nil {
-			return fmt.Errorf("the change is kept, but its sessions could not be seen within %v: %w", p.wait, err)
-		}
-		if rows = down(rows); len(rows) == 0 {
-			return nil
-		}
-		faults := []error{fmt.Errorf("the change is kept, but %d sessions are not Established after %v", len(rows), p.wait)}
-		for _, row := range rows[:min(len(rows), 10)] {
-			faults = append(faults, fmt.Errorf("%s with %s is %s: %s", row.Node, row.IP, row.State, row.Reason))
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(waitPoll):
-		}
-		return errors.Join(faults...)
-	})
 }

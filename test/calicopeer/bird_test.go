@@ -23,7 +23,11 @@ protocol bgp n1 { local as 64600; neighbor %s as 64512; passive on; error wait t
 	n1.Await("{ kubectl-calicopeer status || [ $? = 1 ]; } | grep 'the router is not in AS 64601'")
 
 	lab.Page("docs/calicopeer.md").Follow(n1, "192.0.2.1=", router+"=", "192.0.2.2=", router+"=")
+	peer(n1, "apply cluster --endpoint-to-host DROP --timeout 4s").Want(0)
+	peer(n1, "apply --timeout 4s").Want(0, "warning: pods cannot reach")
+	peer(n1, "status").Want(0, "info: pods cannot reach", "info: the global peer") // neither is ill health
 	peer(n1, "remove cluster --allow lose-routes").Want(0)
+	peer(n1, "apply --timeout 4s").Want(0) // RETURN again
 	n1.Await("kubectl-calicopeer status")
 	var status struct {
 		Peers []struct{ Name, IP, State string }

@@ -74,9 +74,13 @@ func lifecycle(t *testing.T, c *cluster, n1 *lab.Host) {
 	n1.Write("/tmp/node.yaml", settings+"cluster: {as: 7, mesh: off, peers: [192.0.2.77=7]}\n")
 	equal(t, "changes", len(peer(n1, "apply -f /tmp/node.yaml -o json").Want(0).Report().Changes), 0)
 
+	peer(n1, "diff --peer "+n1.IP()+"=1").Want(1, "no node peers with itself")
+	peer(n1, "diff cluster --pool 192.0.2.0/24").Want(1, "the address of the node n2, the peer 192.0.2.1,")
+	peer(n1, "diff cluster --endpoint-to-host DROP").Want(1, "another action in the FelixConfiguration node.n1")
+
 	c.api("PATCH", "bgppeers/n1-192.0.2.1", `{"spec":{"asNumber":5,"keepOriginalNextHop":true}}`)
 	peer(n1, "diff").Want(1, `-  "asNumber": 5`)
-	peer(n1, "apply").Want(0)
+	peer(n1, "apply --wait 300ms").Want(1, "3 sessions did not come up", "n1 with 192.0.2.1 is Unknown: BIRD does not answer")
 	contains(t, c.dump(), `{"asNumber":64600,"keepOriginalNextHop":true,"node":"n1"`)
 
 	// What others have added to a configuration that we created outlives us.
@@ -141,6 +145,8 @@ func daemonSet(t *testing.T, c *cluster, n1 *lab.Host) {
 	equal(t, "a FelixConfiguration was made", strings.Contains(c.dump(), "node.n1"), false)
 	equal(t, "the DaemonSet's file", n1.Sh("cat "+cniFile), strings.TrimSpace(config))
 	peer(n1, "status").Want(1, "ACCEPT, from FELIX_DEFAULTENDPOINTTOHOSTACTION in the DaemonSet kube-system/calico-node")
+	c.api("DELETE", "bgppeers/n1-192.0.2.1")
+	peer(n1, "status").Want(1, "datastore has no such peer")
 
 	peer(n1, "remove").Want(0)
 	n1.Sh("rm " + cniFile)
@@ -156,6 +162,8 @@ func meshGuard(t *testing.T, c *cluster, n1 *lab.Host) {
 	const up = "{peerIP: 192.0.2.1, type: GlobalPeer, state: Established}"
 	peer(n1, "apply cluster --peer 192.0.2.1=64600").Want(0)
 	c.create("CalicoNodeStatus", nodeStatus("n1", up))
+	c.api("DELETE", "bgppeers/global-192.0.2.1")
+	peer(n1, "apply cluster --timeout 4s").Want(0) // the session has outlived its peer, and no AS changes
 	c.create("CalicoNodeStatus", nodeStatus("n2", "{peerIP: 192.0.2.1, type: GlobalPeer, state: Active}, {peerIP: "+n1.IP()+", type: NodeMesh, state: Established}"))
 	peer(c.Host, "status cluster").Want(1, "Established", "Active")
 	peer(n1, "apply cluster --mesh off").Want(2, "stays so, on n2;")
@@ -176,6 +184,10 @@ done; done`)
 	peer(c.Host, "status cluster").Want(0)
 	contains(t, c.dump(), `"nodeToNodeMeshEnabled":false`)
 	c.Sh("systemctl stop answer")
+	peer(n1, "apply cluster --unset peer").Want(2, "the last Established session of n1,", "--allow lose-routes")
+	peer(n1, "diff cluster --peer-node-selector", "rack == 'r2'").Want(1, "the last Established session of n1,")
+	peer(n1, "diff cluster --peer-node-selector", "rack == 'r1'").Want(1, "a peer is taken from n2,").Without("would-refuse")
+	peer(n1, "remove cluster --dry-run").Want(0).Without("last Established") // the mesh comes back
 	equal(t, "a status of ours is left", strings.Contains(c.api("GET", "caliconodestatuses"), "calicopeer-"), false)
 	peer(n1, "apply --route-reflector 244.0.0.1 --timeout 4s").Want(0)
 	contains(t, c.dump(), `"projectcalico.org/RouteReflectorClusterID":"244.0.0.1"`)

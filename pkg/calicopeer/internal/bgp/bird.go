@@ -22,12 +22,9 @@ const birdTimeout = 5 * time.Second
 // ErrNoBIRD means that no BIRD on this machine takes our connection.
 var ErrNoBIRD = errors.New("BIRD does not answer in /var/run/calico or /var/run/bird")
 
-// SocketDirs are where BIRD's control sockets are looked for, as calicoctl does.
-func SocketDirs() []string { return []string{"/var/run/calico", "/var/run/bird"} }
-
-// FromBIRD returns the sessions of the BIRD daemons, one for each IP version, in the first of dirs that has any.
-func FromBIRD(ctx context.Context, dirs []string) ([]Session, error) {
-	for _, dir := range dirs {
+// FromBIRD returns the sessions of the BIRD daemons, one for each IP version, from where calicoctl looks for them.
+func FromBIRD(ctx context.Context) ([]Session, error) {
+	for _, dir := range []string{"/var/run/calico", "/var/run/bird"} {
 		sessions, found := []Session{}, false
 		for _, name := range []string{"bird.ctl", "bird6.ctl"} {
 			socket := filepath.Join(dir, name)

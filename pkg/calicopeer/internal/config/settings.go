@@ -45,6 +45,15 @@ func (a Access) Empty() bool {
 	return a.Calicoctl == "" && a.CalicoctlImage == "" && len(a.EtcdEndpoints) == 0
 }
 
+// Endpoints returns the etcd URLs as ETCD_ENDPOINTS lists them.
+func (a Access) Endpoints() string {
+	var urls []string
+	for _, endpoint := range a.EtcdEndpoints {
+		urls = append(urls, string(endpoint))
+	}
+	return strings.Join(urls, ",")
+}
+
 // Cluster is what all nodes share.
 type Cluster struct {
 	Peers          []Peer       `yaml:"peers,omitempty"`
@@ -74,6 +83,11 @@ func (p *Peer) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a peer: write IP=AS, such as 192.0.2.1=64600", text)
 	}
 	return errors.Join(p.IP.UnmarshalText([]byte(strings.TrimSpace(ip))), p.AS.UnmarshalText([]byte(strings.TrimSpace(as))))
+}
+
+// Object returns the peer as the datastore has it for one node or, with none, for the cluster, less its password.
+func (p Peer) Object(node string) model.Peer {
+	return model.Peer{Node: node, NodeSelector: string(p.NodeSelector), PeerIP: p.IP.String(), AS: p.AS}
 }
 
 // Pool is an IP pool. What it leaves out stays as it is, or is Calico's default in a new pool.

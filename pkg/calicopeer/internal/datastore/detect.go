@@ -12,27 +12,21 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/kube"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 )
-
-// ConfigFile is calicoctl's own configuration, which beats its environment.
-const ConfigFile = "/etc/calico/calicoctl.cfg"
 
 // Options is what the user chose and what the machine has.
 type Options struct {
 	// Calicoctl is the program that the user named; Container is used if there is none, nor one on PATH.
 	Calicoctl string
 	Container *Container
-	// Endpoints are the etcd URLs that the user named.
-	Endpoints []string
+	// Endpoints are the etcd URLs that the user named, with commas between.
+	Endpoints string
 	// NodeEtcd finds the node's way to etcd, as calicoctl's variables; it is the last resort.
 	NodeEtcd      func() (map[string]string, error)
 	AllowMismatch bool
 	Timeout       time.Duration // of each call
-	ConfigFile    string
 
 	// Kube is the cluster of the kubeconfig, if there is one.
 	Kube *kube.Client
@@ -51,10 +45,10 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		store.Group, kubeErr = o.Kube.CalicoGroup(ctx)
 	}
 	ctl := o.program()
-	named := o.Calicoctl != "" || len(o.Endpoints) > 0 || o.Container != nil && o.Container.Chosen
+	named := o.Calicoctl != "" || o.Endpoints != "" || o.Container != nil && o.Container.Chosen
 	if kubeErr != nil {
 		// Without the cluster we cannot know that Calico's data is not in it.
-		if ctl == nil || o.KubeChosen || len(o.Endpoints) == 0 && EtcdFromEnv() == "" {
+		if ctl == nil || o.KubeChosen || o.Endpoints == "" && EtcdFromEnv() == "" {
 			return nil, kubeErr
 		}
 		store.Kube = nil
@@ -62,7 +56,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	switch {
 	case !named && store.Group == kube.PublicGroup:
 		return store.viaAPI(), nil
-	case ctl == nil && len(o.Endpoints) > 0:
+	case ctl == nil && o.Endpoints != "":
 		return nil, errors.New("--etcd-endpoints needs calicoctl, and there is none on PATH: name it with --calicoctl or --calicoctl-image")
 	case !named && store.Group != "" && (ctl == nil || ctl.container != nil || o.KubeOverridden):
 		return store.viaAPI(), nil
@@ -161,21 +155,20 @@ func EtcdFromEnv() string {
 
 // locate says which datastore calicoctl is to use, and gives the variables that make it so.
 func (o Options) locate(inKubernetes, readsConfig bool) (Info, []string, error) {
-	chosen := strings.Join(o.Endpoints, ",")
 	if readsConfig {
-		info, err := readConfig(o.ConfigFile)
+		info, err := readConfig(configFile)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return Info{}, nil, err
-		case chosen != "" && chosen != info.Address || o.KubeChosen && inKubernetes && info.Address != o.Kubeconfig:
-			return Info{}, nil, fmt.Errorf("%s sends calicoctl to %s, whatever the flags choose: change that file or drop the flags", o.ConfigFile, info.Address)
+		case o.Endpoints != "" && o.Endpoints != info.Address || o.KubeChosen && inKubernetes && info.Address != o.Kubeconfig:
+			return Info{}, nil, fmt.Errorf("%s sends calicoctl to %s, whatever the flags choose: change that file or drop the flags", configFile, info.Address)
 		default:
 			return info, nil, nil
 		}
 	}
 	wantsKubernetes := cmp.Or(os.Getenv("CALICO_DATASTORE_TYPE"), os.Getenv("DATASTORE_TYPE")) == Kubernetes
-	endpoints := chosen
+	endpoints := o.Endpoints
 	if endpoints == "" && !wantsKubernetes && (!inKubernetes || !o.KubeChosen) {
 		endpoints = EtcdFromEnv()
 	}
@@ -202,7 +195,7 @@ func (o Options) locate(inKubernetes, readsConfig bool) (Info, []string, error) 
 		}
 	}
 	env := []string{"ETCD_ENDPOINTS=" + endpoints, "CALICO_ETCD_ENDPOINTS=" + endpoints}
-	for _, name := range TLSVariables() {
+	for _, name := range model.TLSVariables() {
 		if file := nodeEtcd[name]; file != "" && os.Getenv(name) == "" && strings.HasPrefix(endpoints, "https:") {
 			env = append(env, name+"="+file)
 		}
@@ -216,37 +209,10 @@ func (s *Store) AgentEnv() map[string]string {
 		return nil
 	}
 	env := map[string]string{"ETCD_ENDPOINTS": s.Info.Address}
-	for _, entry := range append(os.Environ(), s.ctlEnv...) {
-		if name, file, _ := strings.Cut(entry, "="); file != "" && slices.Contains(TLSVariables(), name) && strings.HasPrefix(s.Info.Address, "https:") {
+	for _, entry := range slices.Concat(os.Environ(), s.ctlEnv, s.Info.tlsFiles) {
+		if name, file, _ := strings.Cut(entry, "="); file != "" && slices.Contains(model.TLSVariables(), name) && strings.HasPrefix(s.Info.Address, "https:") {
 			env[name] = file
 		}
 	}
 	return env
-}
-
-// TLSVariables name the files for TLS to etcd, in every generation.
-func TLSVariables() []string { return []string{"ETCD_CA_CERT_FILE", "ETCD_CERT_FILE", "ETCD_KEY_FILE"} }
-
-func readConfig(path string) (Info, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return Info{}, err
-	}
-	var config struct {
-		Spec struct {
-			Type       string `yaml:"datastoreType"`
-			Endpoints  string `yaml:"etcdEndpoints"`
-			Authority  string `yaml:"etcdAuthority"`
-			Kubeconfig string `yaml:"kubeconfig"`
-			Server     string `yaml:"k8sAPIEndpoint"`
-		} `yaml:"spec"`
-	}
-	if yaml.Unmarshal(data, &config) != nil {
-		return Info{}, fmt.Errorf("%s is not valid YAML: mend or remove it", path) // the parser's message may quote a password
-	}
-	spec := config.Spec
-	if spec.Type == Kubernetes || spec.Type == "" && spec.Endpoints == "" && spec.Authority == "" {
-		return Info{Datastore: Kubernetes, Address: cmp.Or(spec.Server, spec.Kubeconfig, "the server in "+path)}, nil
-	}
-	return Info{Datastore: Etcd, Address: cmp.Or(spec.Endpoints, "http://"+cmp.Or(spec.Authority, "127.0.0.1:2379"))}, nil
 }

@@ -38,6 +38,9 @@ type Info struct {
 	Backend   string `json:"backend"`
 	Datastore string `json:"datastore"`
 	Address   string `json:"address"`
+
+	// tlsFiles are those of calicoctl's own configuration, as NAME=FILE: calico-node does not read that.
+	tlsFiles []string
 }
 
 func (i Info) String() string {
@@ -80,12 +83,6 @@ func (s *Store) AddNodeFelix(ctx context.Context, snapshot *model.Snapshot, node
 	}
 	_, err := s.backend.get(ctx, model.Ref{Kind: model.KindFelix, Name: model.NodePrefix + node}, snapshot)
 	return err
-}
-
-// Read returns an object's document, or nil if there is none.
-func (s *Store) Read(ctx context.Context, ref model.Ref) ([]byte, error) {
-	document, _, err := s.read(ctx, ref)
-	return document, err
 }
 
 func (s *Store) read(ctx context.Context, ref model.Ref) (document, stored []byte, err error) {

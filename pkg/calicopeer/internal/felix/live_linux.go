@@ -40,5 +40,5 @@ func Live(ctx context.Context) (Rule, error) {
 	if action, found := nftActionOf(string(listing)); found {
 		return Rule{action, "nft chain filter-" + chain}, nil
 	}
-	return Rule{}, ErrNoRule
+	return Rule{}, errNoRule
 }

@@ -5,4 +5,4 @@ package felix
 import "context"
 
 // Live finds no rule: Felix's packet filters are Linux's.
-func Live(context.Context) (Rule, error) { return Rule{}, ErrNoRule }
+func Live(context.Context) (Rule, error) { return Rule{}, errNoRule }

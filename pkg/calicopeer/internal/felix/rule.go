@@ -15,8 +15,8 @@ const (
 	pythonChain = "felix-INPUT" // Felix before 2.1
 )
 
-// ErrNoRule means that Felix does not run here, or uses the BPF dataplane.
-var ErrNoRule = errors.New("no rule of Felix's was found: it is not running, or uses the BPF dataplane")
+// errNoRule means that Felix does not run here, or uses the BPF dataplane.
+var errNoRule = errors.New("no rule of Felix's was found: it is not running, or uses the BPF dataplane")
 
 // Rule is the action in force.
 type Rule struct {

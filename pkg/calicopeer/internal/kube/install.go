@@ -63,7 +63,6 @@ func (c *Client) daemonSet(ctx context.Context) (*model.DaemonSet, error) {
 	set := &model.DaemonSet{
 		Namespace:      found.Namespace,
 		ServiceAccount: pod.ServiceAccountName,
-		Image:          container.Image,
 		NodeSelector:   pod.NodeSelector,
 		Env:            map[string]string{},
 		Operator: found.Labels["app.kubernetes.io/managed-by"] == "tigera-operator" ||

@@ -37,7 +37,7 @@ type nodeStatus struct {
 	} `json:"status,omitzero"`
 }
 
-type peerStatus struct{ PeerIP, Type, State, Since string }
+type peerStatus struct{ PeerIP, Type, State string }
 
 // current reports whether the status can be believed; asked says that this run created it.
 func (s nodeStatus) current(asked bool) bool {

@@ -86,6 +86,9 @@ func (a *Address) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// TLSVariables name the files for TLS to etcd, in every generation: the CA, the certificate and the key.
+func TLSVariables() []string { return []string{"ETCD_CA_CERT_FILE", "ETCD_CERT_FILE", "ETCD_KEY_FILE"} }
+
 // CheckEndpoint refuses an etcd URL that some calicoctl would.
 func CheckEndpoint(text string) error {
 	u, err := url.Parse(text)

@@ -7,7 +7,6 @@ const FromNodeName = "$(spec.nodeName)"
 type DaemonSet struct {
 	Namespace      string
 	ServiceAccount string
-	Image          string
 	NodeSelector   map[string]string
 	Env            map[string]string
 	Operator       bool // the Tigera operator owns it

@@ -71,5 +71,3 @@ func ParseSecretKey(text string) (SecretKey, error) {
 	}
 	return SecretKey{name, key}, nil
 }
-
-func (s SecretKey) String() string { return s.Name + "/" + s.Key }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -65,7 +66,8 @@ func (p *Planner) wantAction(a *agent, felix map[string]model.Felix) {
 	}
 	switch {
 	case !stated && chosen.Value == string(model.Drop):
-		p.warn("endpoint-to-host-drop", chosen, fmt.Sprintf("pods cannot reach their own host: %s is DROP", chosen), "if that is not meant, give --endpoint-to-host RETURN")
+		p.findings = append(p.findings, p.caution("endpoint-to-host-drop", chosen, fmt.Sprintf("pods cannot reach their own host: %s is DROP", chosen),
+			"if that is not meant, give --endpoint-to-host RETURN"))
 		return
 	case !stated && chosen.Value != "":
 		return
@@ -110,6 +112,16 @@ func (p *Planner) wantClusterAction() {
 	}
 	if set := p.DaemonSet; set != nil && set.Env[node.VarAction] != "" && !strings.EqualFold(set.Env[node.VarAction], string(wanted)) {
 		p.refuse("--endpoint-to-host: %s sets %s, which beats the datastore; %s", set, node.VarAction, set.HowToChange(node.VarAction, string(wanted)))
+	}
+	hiding := only(slices.Sorted(maps.Keys(p.Snapshot.Felix)), func(name string) bool {
+		felix := p.Snapshot.Felix[name]
+		own := cmp.Or(felix.Override, felix.Action)
+		return (strings.HasPrefix(name, model.NodePrefix) || felix.NodeSelector != "") && own != "" && !strings.EqualFold(own, string(wanted))
+	})
+	if len(hiding) > 0 {
+		p.findings = append(p.findings, p.caution("endpoint-to-host-hidden", node.Source{},
+			fmt.Sprintf("%s does not reach the nodes that have another action in the FelixConfiguration %s", wanted, some(hiding)),
+			"run apply --endpoint-to-host "+string(wanted)+" for those nodes"))
 	}
 	p.wantFelix(model.Ref{Kind: model.KindFelix, Name: model.Default}, wanted)
 }

@@ -197,7 +197,7 @@ func (a *agent) wantDatastore() (volumes []string) {
 		first, _, _ := strings.Cut(endpoints, ",")
 		a.env["ETCD_SCHEME"], a.env["ETCD_AUTHORITY"], _ = strings.Cut(first, "://")
 	}
-	for _, name := range []string{"ETCD_CA_CERT_FILE", "ETCD_CERT_FILE", "ETCD_KEY_FILE", "KUBECONFIG"} {
+	for _, name := range append(model.TLSVariables(), "KUBECONFIG") {
 		if file := a.env[name]; file != "" && !slices.Contains(volumes, file+":"+file+":ro") {
 			volumes = append(volumes, file+":"+file+":ro")
 		}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,13 +22,49 @@ type link struct {
 
 func (l link) String() string { return l.node + " with " + l.session.Address.String() }
 
+// effect is what a change does to the sessions that are up.
+type effect struct {
+	// kept are meant to stay up, and reset have an end whose AS changes.
+	kept, reset []link
+	// connected has the nodes that keep a session outside the mesh, and dropped those that lose one.
+	connected, dropped map[string]bool
+}
+
+func (p *Planner) effectOn(view bgp.View, renumbered []string, after *model.Snapshot) effect {
+	e := effect{connected: map[string]bool{}, dropped: map[string]bool{}}
+	old, next := newTopology(p.Snapshot), newTopology(after)
+	for _, name := range slices.Sorted(maps.Keys(view)) {
+		for _, session := range view[name] {
+			was, had := old.remoteAS(p, name, session)
+			if !had {
+				was = session.AS // the session has outlived its peer
+			}
+			will, stays := next.remoteAS(p, name, session)
+			switch {
+			case !session.Up():
+			case !stays:
+				e.dropped[name] = e.dropped[name] || had
+			case slices.Contains(renumbered, name) || was != 0 && was != will && session.AS != will:
+				e.reset = append(e.reset, link{name, session})
+			default:
+				e.connected[name] = e.connected[name] || !session.Mesh
+				e.kept = append(e.kept, link{name, session})
+			}
+		}
+	}
+	return e
+}
+
 // guard blocks a change that would cost routes, and returns the sessions in
 // scope that are up and that the change is meant to keep.
 func (p *Planner) guard(t *change.Transition, scope []string, after *model.Snapshot) ([]link, error) {
 	before := p.Snapshot
 	leaving, cause := leavingMesh(before, after)
-	renumbered := slices.DeleteFunc(slices.Clone(scope), func(name string) bool { return p.asOf(before, name) == p.asOf(after, name) })
-	guarded := len(leaving)+len(renumbered) > 0
+	renumbered := only(scope, func(name string) bool { return p.asOf(before, name) != p.asOf(after, name) })
+	losing := only(losingPeers(scope, before, after), func(name string) bool {
+		return !slices.Contains(leaving, name) && (p.Name == "" || p.Name == name) // a renamed node takes its peers along
+	})
+	guarded := len(leaving)+len(renumbered)+len(losing) > 0
 	nodes := slices.Compact(slices.Sorted(slices.Values(slices.Concat(scope, leaving))))
 	// Without a DaemonSet there is rarely anything to answer, and each change would wait for it.
 	ask := len(leaving) > 0 && !p.Allow.LoseRoutes || p.DaemonSet != nil && (guarded || len(nodes) <= askAtMost)
@@ -37,117 +72,38 @@ func (p *Planner) guard(t *change.Transition, scope []string, after *model.Snaps
 	if err != nil {
 		return nil, err
 	}
-	risk := func(message string) {
+	risk := func(message, way string) {
 		if p.Allow.LoseRoutes {
 			t.Note(warning("loses-routes", node.Source{}, message, ""))
 		} else {
-			t.Block(fmt.Errorf("%s, or give --allow lose-routes", message))
+			t.Block(fmt.Errorf("%s; %s, or give --allow lose-routes", message, way))
 		}
 	}
 
-	old, next := newTopology(before), newTopology(after)
-	var kept []link
-	var reset []string
-	connected := map[string]bool{}
-	for _, name := range nodes {
-		for _, session := range view[name] {
-			was, _ := old.remoteAS(p, name, session)
-			will, stays := next.remoteAS(p, name, session)
-			switch {
-			case !session.Up() || !stays:
-			case slices.Contains(renumbered, name) || was != will && was != 0:
-				reset = append(reset, link{name, session}.String())
-			default:
-				connected[name] = connected[name] || !session.Mesh
-				if slices.Contains(scope, name) {
-					kept = append(kept, link{name, session})
-				}
-			}
-		}
-	}
-	if stranded := slices.DeleteFunc(leaving, func(name string) bool { return connected[name] }); len(stranded) > 0 {
+	const peerFirst = "bring a peer up first with --peer and --wait"
+	e := p.effectOn(view, renumbered, after)
+	if stranded := only(leaving, func(name string) bool { return !e.connected[name] }); len(stranded) > 0 {
 		message := fmt.Sprintf("%s would cost routes: no session outside the mesh is Established, and stays so, on %s", cause, some(stranded))
 		if unknown := view.Unknown(stranded); len(unknown) > 0 {
 			message += fmt.Sprintf(" (unknown, which counts as down: %s)", some(unknown))
 		}
-		risk(message + "; bring a peer up first with --peer and --wait")
+		risk(message, peerFirst)
 	}
-	if len(reset) > 0 {
-		risk(fmt.Sprintf("the AS change would drop the live sessions of %s until both ends agree; drain the nodes", some(reset)))
+	if stranded := only(losing, func(name string) bool { return e.dropped[name] && !e.connected[name] }); len(stranded) > 0 {
+		risk("this would end the last Established session of "+some(stranded)+", and no mesh carries the routes instead", peerFirst)
+	}
+	if len(e.reset) > 0 {
+		risk(fmt.Sprintf("the AS change would drop the live sessions of %s until both ends agree", some(e.reset)), "drain the nodes")
 	}
 	if unseen := view.Unknown(renumbered); len(unseen) > 0 {
 		t.Note(warning("sessions-unknown", node.Source{}, "the AS changes on "+some(unseen)+", whose sessions cannot be seen from here; any that are up will drop", "give the routers the new AS too"))
 	}
-	return kept, nil
+	if unseen := view.Unknown(losing); len(unseen) > 0 {
+		t.Note(warning("sessions-unknown", node.Source{}, "a peer is taken from "+some(unseen)+", outside the mesh, whose sessions cannot be seen from here", "see with status there that another one is Established"))
+	}
+	return only(e.kept, func(l link) bool { return slices.Contains(scope, l.node) }), nil
 }
 
-func (p *Planner) asOf(s *model.Snapshot, name string) model.AS {
-	return cmp.Or(s.Nodes[name].AS, s.BGP.AS, p.Client.DefaultAS())
-}
-
-func inMesh(s *model.Snapshot, name string) bool {
-	return s.BGP.MeshOn() && s.Nodes[name].ReflectorID == ""
-}
-
-// leavingMesh lists the nodes that lose a mesh session. A new reflector leaves the mesh, so all others lose theirs with it.
-func leavingMesh(before, after *model.Snapshot) (nodes []string, cause string) {
-	all := slices.Sorted(maps.Keys(before.Nodes))
-	if before.BGP.MeshOn() && !after.BGP.MeshOn() {
-		cause = "turning the mesh off"
-	}
-	var reflector string
-	for _, name := range all {
-		if before.Nodes[name].ReflectorID == "" && after.Nodes[name].ReflectorID != "" {
-			reflector, cause = name, "making "+name+" a route reflector, which takes it out of the mesh,"
-		}
-	}
-	if cause == "" {
-		return nil, ""
-	}
-	return slices.DeleteFunc(all, func(name string) bool { return name != reflector && !inMesh(before, name) }), cause
-}
-
-// topology tells which sessions a snapshot calls for.
-type topology struct {
-	*model.Snapshot
-	peers     map[string][]model.Peer // by address
-	selecting bool                    // some peer picks other nodes by their labels
-	owners    map[string]string       // node names by address
-}
-
-func newTopology(s *model.Snapshot) topology {
-	t := topology{Snapshot: s, peers: map[string][]model.Peer{}, owners: map[string]string{}}
-	for _, name := range slices.Sorted(maps.Keys(s.Peers)) {
-		if address, err := model.ParseAddress(s.Peers[name].PeerIP); err == nil {
-			t.peers[address.IP.String()] = append(t.peers[address.IP.String()], s.Peers[name])
-		} else if s.Peers[name].PeerSelector != "" {
-			t.selecting = true
-		}
-	}
-	for name, record := range s.Nodes {
-		for _, ip := range record.Addresses() {
-			t.owners[ip.String()] = name
-		}
-	}
-	return t
-}
-
-// remoteAS returns the AS that the node expects at a session's far end, and whether it is to have the session at all.
-func (t topology) remoteAS(p *Planner, name string, session bgp.Session) (as model.AS, wanted bool) {
-	ip := session.Address.IP.String()
-	other := t.owners[ip]
-	if session.Mesh {
-		return p.asOf(t.Snapshot, other), inMesh(t.Snapshot, name) && inMesh(t.Snapshot, other)
-	}
-	for _, peer := range t.peers[ip] {
-		address, _ := model.ParseAddress(peer.PeerIP)
-		if session.To(address) && peer.Nodes()(name, t.Nodes[name]) && (!wanted || peer.Global()) {
-			as, wanted = peer.AS, true
-		}
-	}
-	if wanted {
-		return as, true
-	}
-	// Plans never touch a peer that has a peerSelector, so a session that only such a one explains stays.
-	return p.asOf(t.Snapshot, other), other != "" && t.selecting
+func only[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
 }

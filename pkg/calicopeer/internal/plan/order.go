@@ -69,27 +69,6 @@ func (p *Planner) Order(t *change.Transition) error {
 	return err
 }
 
-func (p *Planner) advise(t *change.Transition, n *node.Node, after *model.Snapshot, writes bool) {
-	for _, finding := range p.hazards(after) {
-		t.Note(finding)
-	}
-	if finding, found := p.NoBGP(n); found && len(p.Settings.Peers)+len(p.Settings.Cluster.Peers) > 0 {
-		t.Note(finding)
-	}
-	if p.Internal && writes {
-		t.Note(lint.Finding{
-			Rule: "internal-api", Severity: lint.Info,
-			Message: "writing to crd.projectcalico.org/v1, which Calico calls internal; validation and defaults are this plugin's own",
-			Fix:     "Calico's API server or calicoctl is used instead once either is installed",
-		})
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.Snapshot.Pools)) {
-		if _, stays := after.Pools[name]; !stays {
-			t.Note(warning("pool-removed", node.Source{}, "pods with an address in "+p.Snapshot.Pools[name].CIDR+" lose their routes with that pool", "restart those pods, to give them addresses from another"))
-		}
-	}
-}
-
 type agentChange struct{ restarts, stops bool }
 
 // orderAgent writes the node's files, and starts, restarts or stops calico-node

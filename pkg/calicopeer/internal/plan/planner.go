@@ -55,8 +55,8 @@ type Planner struct {
 	Settings, Stored *config.Settings
 	Cluster          bool
 	Allow            Allow
-	// Preview is true in a run that must write nothing.
-	Preview bool
+	// Preview is true in a run that must write nothing, and Status in one that judges health.
+	Preview, Status bool
 	// Sessions is called, within Context, only for a plan that changes something.
 	Sessions Sessions
 	Context  context.Context
@@ -210,15 +210,28 @@ func (p *Planner) warn(rule string, at node.Source, message, fix string) {
 	p.findings = append(p.findings, warning(rule, at, message, fix))
 }
 
+// caution is a warning about what may well be meant, and so is no ill health.
+func (p *Planner) caution(rule string, at node.Source, message, fix string) lint.Finding {
+	finding := warning(rule, at, message, fix)
+	if p.Status {
+		finding.Severity = lint.Info
+	}
+	return finding
+}
+
 func warning(rule string, at node.Source, message, fix string) lint.Finding {
 	return lint.Finding{Rule: rule, Severity: lint.Warning, File: at.Pos.File, Line: at.Pos.Line, Message: message, Fix: fix}
 }
 
 // some lists the first few of many names.
-func some(names []string) string {
+func some[T any](all []T) string {
 	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	var names []string
+	for _, item := range all[:min(len(all), most)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	if len(all) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(all)-most)
 	}
 	return strings.Join(names, ", ")
 }

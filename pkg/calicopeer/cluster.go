@@ -1,0 +1,111 @@
+package calicopeer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/datastore"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/kube"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/state"
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/fleet"
+)
+
+// callTimeout bounds each request and each run of calicoctl, unless --request-timeout does.
+const callTimeout = 20 * time.Second
+
+// grants is all that a node's run asks of the cluster. It can read what the cluster shares, but not change it.
+func grants() []fleet.Grant {
+	all := []fleet.Grant{
+		{Resources: []string{"nodes"}, Access: fleet.WriteOwn},
+		{Resources: []string{"configmaps", "secrets"}},
+		{Group: "apps", Resources: []string{"daemonsets"}},
+		{Group: "authorization.k8s.io", Resources: []string{"subjectaccessreviews"}, Access: fleet.Ask},
+	}
+	for _, groupVersion := range []string{kube.PublicGroup, kube.InternalGroup} {
+		group := path.Dir(groupVersion)
+		all = append(all,
+			fleet.Grant{Group: group, Resources: []string{"bgppeers", "felixconfigurations"}, Access: fleet.Write},
+			fleet.Grant{Group: group, Resources: []string{"bgpconfigurations", "ippools", "clusterinformations"}},
+			fleet.Grant{Group: group, Resources: []string{"caliconodestatuses"}, Access: fleet.Ask})
+	}
+	return all
+}
+
+// clusterAccess is the cluster that kubectl's flags select, and where `apply cluster` keeps its state.
+type clusterAccess struct {
+	loaded bool
+	// options has the parts that concern Kubernetes.
+	options datastore.Options
+	folder  *state.Folder
+}
+
+// kubeOptions loads the kubeconfig once. Having none is no fault: Calico may live in etcd.
+func (p *plugin) kubeOptions(r *run) (datastore.Options, error) {
+	if p.cluster.loaded {
+		return p.cluster.options, nil
+	}
+	given := func(names ...string) bool { return slices.ContainsFunc(names, r.Flags.Changed) }
+	o := datastore.Options{Timeout: min(callTimeout, r.Timeout), Context: r.Flags.Lookup("context").Value.String()}
+	o.KubeOverridden = r.ThroughClient || given("server", "cluster", "user", "token", "as", "as-group", "as-uid", "client-certificate", "client-key", "certificate-authority", "insecure-skip-tls-verify")
+	o.KubeChosen = o.KubeOverridden || given("kubeconfig", "context")
+	loader := r.Kube()
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return o, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	if given("request-timeout") {
+		limit, err := clientcmd.ParseTimeout(r.Flags.Lookup("request-timeout").Value.String())
+		if err != nil {
+			return o, fmt.Errorf("--request-timeout: %w", err)
+		}
+		o.Timeout = cmp.Or(limit, o.Timeout)
+	}
+	// With no kubeconfig at all, client-go would try localhost:8080.
+	if raw.CurrentContext != "" || o.KubeChosen || os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		rest, err := loader.ClientConfig()
+		if err == nil {
+			o.Kube, err = kube.New(rest, o.Timeout)
+		}
+		if err != nil {
+			return o, fmt.Errorf("use the kubeconfig: %w", err)
+		}
+		o.Kubeconfig = cmp.Or(loader.ConfigAccess().GetExplicitFile(), strings.Join(loader.ConfigAccess().GetLoadingPrecedence(), string(filepath.ListSeparator)))
+		if o.Kubeconfig != "" && !strings.ContainsRune(o.Kubeconfig, filepath.ListSeparator) {
+			o.Kubeconfig, _ = filepath.Abs(o.Kubeconfig) // it was just read
+		}
+	}
+	p.cluster.loaded, p.cluster.options = true, o
+	return o, nil
+}
+
+// archive keeps the cluster's state in the cluster if Calico's data is there, and otherwise with the caller.
+func (p *plugin) archive(ctx context.Context, r *run) (change.Archive, error) {
+	if !r.Node.Live() {
+		return state.Nowhere{}, nil
+	}
+	o, err := p.kubeOptions(r)
+	if err != nil {
+		return nil, err
+	}
+	if o.Kube != nil && !r.Flags.Changed(config.EndpointsFlag) {
+		group, err := o.Kube.CalicoGroup(ctx)
+		if group != "" {
+			return &state.Cluster{Client: o.Kube}, nil
+		} else if err != nil && (o.KubeChosen || datastore.EtcdFromEnv() == "") {
+			return nil, err
+		}
+	}
+	p.cluster.folder, err = state.UserFolder()
+	return p.cluster.folder, err
+}

@@ -1,0 +1,51 @@
+package datastore
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+)
+
+// configFile is calicoctl's own configuration, which beats its environment.
+const configFile = "/etc/calico/calicoctl.cfg"
+
+func readConfig(path string) (Info, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Info{}, err
+	}
+	var config struct {
+		Spec struct {
+			Type       string `yaml:"datastoreType"`
+			Endpoints  string `yaml:"etcdEndpoints"`
+			Authority  string `yaml:"etcdAuthority"`
+			CA         string `yaml:"etcdCACertFile"`
+			Cert       string `yaml:"etcdCertFile"`
+			Key        string `yaml:"etcdKeyFile"`
+			Kubeconfig string `yaml:"kubeconfig"`
+			Server     string `yaml:"k8sAPIEndpoint"`
+		} `yaml:"spec"`
+	}
+	if yaml.Unmarshal(data, &config) != nil {
+		return Info{}, fmt.Errorf("%s is not valid YAML: mend or remove it", path) // the parser's message may quote a password
+	}
+	spec := config.Spec
+	if spec.Type == Kubernetes || spec.Type == "" && spec.Endpoints == "" && spec.Authority == "" {
+		return Info{Datastore: Kubernetes, Address: cmp.Or(spec.Server, spec.Kubeconfig, "the server in "+path)}, nil
+	}
+	if strings.Contains(spec.Endpoints+spec.Authority, "@") {
+		return Info{}, fmt.Errorf("%s has a user or password in etcd's address: move them to etcdUsername and etcdPassword", path)
+	}
+	info := Info{Datastore: Etcd, Address: cmp.Or(spec.Endpoints, "http://"+cmp.Or(spec.Authority, "127.0.0.1:2379"))}
+	for i, file := range []string{spec.CA, spec.Cert, spec.Key} {
+		if file != "" {
+			info.tlsFiles = append(info.tlsFiles, model.TLSVariables()[i]+"="+file)
+		}
+	}
+	return info, nil
+}

@@ -1,0 +1,62 @@
+package calicopeer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+)
+
+const waitPoll = 500 * time.Millisecond
+
+// await waits for the sessions of the run's peers.
+func (p *plugin) await(ctx context.Context, r *run) error {
+	if p.wait == 0 {
+		return nil
+	}
+	s, err := p.survey(ctx, r)
+	if err != nil {
+		return err
+	}
+	if p.planner.Name != "" && s.name != p.planner.Name {
+		s.name, s.local = p.planner.Name, p.planner.Name
+	}
+	rows := s.wantedSessions(r, false)
+	if len(rows) == 0 {
+		fmt.Fprintln(r.Stderr, "the settings call for no session, so there is none to wait for")
+		return nil
+	}
+	fmt.Fprintf(r.Stderr, "waiting up to %v for %s\n", p.wait, sessionCount(rows))
+	limited, cancel := context.WithTimeout(ctx, p.wait)
+	defer cancel()
+	return change.Poll(limited, func() error {
+		err := s.fillStates(limited, rows, true)
+		if err != nil && limited.Err() != nil {
+			err = s.fillStates(ctx, rows, false) // time ran out while a node was being asked: tell what is known without that
+		}
+		if err != nil {
+			return fmt.Errorf("the change is kept, but its sessions could not be seen within %v: %w", p.wait, err)
+		}
+		if rows = down(rows); len(rows) == 0 {
+			return nil
+		}
+		faults := []error{fmt.Errorf("the change is kept, but %s did not come up within %v", sessionCount(rows), p.wait)}
+		for _, row := range rows[:min(len(rows), 10)] {
+			faults = append(faults, fmt.Errorf("%s with %s is %s: %s", row.Node, row.IP, row.State, row.Reason))
+		}
+		select {
+		case <-limited.Done():
+		case <-time.After(waitPoll):
+		}
+		return errors.Join(faults...)
+	})
+}
+
+func sessionCount(rows []peerRow) string {
+	if len(rows) == 1 {
+		return "1 session"
+	}
+	return fmt.Sprintf("%d sessions", len(rows))
+}
