@@ -12,7 +12,10 @@ import (
 )
 
 // The plugin's name, under which its settings are stored, and their kind.
-const Plugin, Kind = "calicopeer", "CalicoPeer"
+const (
+	Plugin = "calicopeer"
+	Kind   = "CalicoPeer"
+)
 
 // maxPeers bounds each list of peers.
 const maxPeers = 10_000
