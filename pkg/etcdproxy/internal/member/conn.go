@@ -191,7 +191,7 @@ func (c *Conn) identify(ctx context.Context) (Identity, error) {
 func (c *Conn) Members(ctx context.Context) (ID, []Listed, error) {
 	answer, err := pb.NewClusterClient(c.rpc).MemberList(ctx, &pb.MemberListRequest{})
 	if Denied(err) {
-		return 0, nil, Misconfigured("etcd shows its member list only to a user: give a client certificate")
+		return 0, nil, misconfiguration("etcd shows its member list only to a user: give a client certificate")
 	}
 	if err != nil {
 		return 0, nil, c.explain(err)

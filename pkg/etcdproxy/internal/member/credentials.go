@@ -127,14 +127,14 @@ func (c Credentials) chainConfig(host, protocol string) *tls.Config {
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		leaf := state.PeerCertificates[0]
 		if err := current(leaf); err != nil {
-			return Misconfigured("its certificate %w", err)
+			return misconfiguration("its certificate %w", err)
 		}
 		options := x509.VerifyOptions{Roots: c.roots, Intermediates: x509.NewCertPool()}
 		for _, cert := range state.PeerCertificates[1:] {
 			options.Intermediates.AddCert(cert)
 		}
 		if _, err := leaf.Verify(options); err != nil {
-			return Misconfigured("its certificate, issued by %q, is not trusted (%w): give its authority with --cacert", leaf.Issuer, err)
+			return misconfiguration("its certificate, issued by %q, is not trusted (%w): give its authority with --cacert", leaf.Issuer, err)
 		}
 		return nil
 	}
@@ -151,5 +151,5 @@ func Covers(cert *x509.Certificate, name string) error {
 	for _, ip := range cert.IPAddresses {
 		names = append(names, ip.String())
 	}
-	return Misconfigured("its certificate lacks the SAN %s, the name that clients dial (it has [%s]): reissue it with that name", name, strings.Join(names, " "))
+	return misconfiguration("its certificate lacks the SAN %s, the name that clients dial (it has [%s]): reissue it with that name", name, strings.Join(names, " "))
 }

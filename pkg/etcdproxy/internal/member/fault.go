@@ -27,8 +27,8 @@ type misconfigured struct{ error }
 
 func (m misconfigured) Unwrap() error { return m.error }
 
-// Misconfigured returns an error that waiting will not cure.
-func Misconfigured(format string, args ...any) error {
+// misconfiguration returns an error that waiting will not cure.
+func misconfiguration(format string, args ...any) error {
 	return misconfigured{fmt.Errorf(format, args...)}
 }
 
@@ -63,9 +63,9 @@ func explainTLS(err error) error {
 	case errors.As(err, &known):
 		return known
 	case errors.As(err, new(tls.RecordHeaderError)):
-		return Misconfigured("it does not speak TLS: write http://")
+		return misconfiguration("it does not speak TLS: write http://")
 	case errors.As(err, &op) && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate"):
-		return Misconfigured("it wants a client certificate from an authority that it trusts (%w): check --cert and --key", op.Err)
+		return misconfiguration("it wants a client certificate from an authority that it trusts (%w): check --cert and --key", op.Err)
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func (d Dialer) inspectV3(ctx context.Context, r *Report) error {
 var errPeerPort = errors.New("that is the port for its peers")
 
 func peerPort(clientURLs []string) error {
-	return Misconfigured("%w: clients use %.300q", errPeerPort, strings.Join(clientURLs, ","))
+	return misconfiguration("%w: clients use %.300q", errPeerPort, strings.Join(clientURLs, ","))
 }
 
 // diagnose looks for the mistakes that show only as a closed connection. It returns nil if it finds none.
@@ -133,7 +133,7 @@ func (d Dialer) diagnose(ctx context.Context, u endpoints.URL) error {
 			return explainTLS(err)
 		}
 		if _, err := d.version(ctx, other); err == nil {
-			return Misconfigured("it does not speak TLS: write http://")
+			return misconfiguration("it does not speak TLS: write http://")
 		}
 		return nil
 	}
@@ -142,7 +142,7 @@ func (d Dialer) diagnose(ctx context.Context, u endpoints.URL) error {
 		s.Close()
 	}
 	if err == nil || errors.As(err, new(x509.UnknownAuthorityError)) {
-		return Misconfigured("it speaks TLS: write https:// and give --cacert, --cert and --key")
+		return misconfiguration("it speaks TLS: write https:// and give --cacert, --cert and --key")
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (d Dialer) ReadV2(ctx context.Context, u endpoints.URL) (cluster ID, err er
 	case answer.status >= http.StatusInternalServerError:
 		return 0, ErrNoQuorum
 	case !known:
-		return 0, Misconfigured("it does not serve the v2 API, which 3.4 and 3.5 do only with --enable-v2 and later versions never: use another --mode")
+		return 0, misconfiguration("it does not serve the v2 API, which 3.4 and 3.5 do only with --enable-v2 and later versions never: use another --mode")
 	}
 	return cluster, nil
 }

@@ -160,8 +160,8 @@ func (c *Consumer) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// AddressOptions returns the flags that decide a node's endpoints.
-func AddressOptions() []settings.Option[Settings] {
+// addressOptions returns the flags that decide a node's endpoints.
+func addressOptions() []settings.Option[Settings] {
 	return slices.Concat([]settings.Option[Settings]{
 		endpointsOption(),
 		settings.Scalar("mode", "the proxy's `mode`: builtin (the default), or etcd's own gateway, grpc-proxy or v2",
@@ -180,7 +180,7 @@ func AddressOptions() []settings.Option[Settings] {
 
 // Options returns all the flags that change Settings.
 func Options() []settings.Option[Settings] {
-	return slices.Concat(AddressOptions(), either(
+	return slices.Concat(addressOptions(), either(
 		settings.Scalar("etcd-bin", "the `PATH` of etcd, for its own modes (default: etcd on PATH)", func(s *Settings) *Path { return &s.EtcdBin }),
 		settings.Scalar("image", "run etcd's own modes in a container of this `IMAGE`", func(s *Settings) *string { return &s.Image }),
 	), []settings.Option[Settings]{
