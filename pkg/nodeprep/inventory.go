@@ -72,8 +72,8 @@ func (i importer) dockerFlags(v inventory.Var) {
 	for _, item := range v.List() {
 		words, err := inventory.Words(item.Text())
 		item.Fail(err)
-		if len(words) > 0 && !strings.HasPrefix(words[0], "-") {
-			item.Fail(fmt.Errorf("expected flags of dockerd, such as --mtu=1400, not %q", words[0]))
+		if stray := strayWord(words); stray >= 0 {
+			item.Fail(fmt.Errorf("expected flags of dockerd, such as --mtu=1400 or --iptables=false, but word %d is neither a flag nor its value", stray+1))
 		}
 		for _, flag := range docker.ParseFlags(docker.Args(words)) {
 			option, value := "docker-opt", flag.String()
@@ -90,6 +90,21 @@ func (i importer) dockerFlags(v inventory.Var) {
 			}
 		}
 	}
+}
+
+// strayWord returns the index of the first word that dockerd would refuse as an argument, or -1.
+func strayWord(words []string) int {
+	isBare := func(words []string) bool {
+		flags := docker.ParseFlags(docker.Args(words))
+		return len(flags) > 0 && flags[0].Bare
+	}
+	for n, word := range words {
+		isValue := n > 0 && isBare(words[n-1:n]) && !isBare(words[n-1:n+1])
+		if !isValue && !strings.HasPrefix(word, "-") {
+			return n
+		}
+	}
+	return -1
 }
 
 func (i importer) containerd() {

@@ -102,6 +102,24 @@ noProxy: flag
 `)
 }
 
+func TestStrayWordsInDockerOptions(t *testing.T) {
+	t.Parallel()
+	root := node(t)
+	for options, want := range map[string]string{"mtu=1400": "word 1", "--iptables false": "word 2", "--mtu 1400 # --debug": "word 3", "--mtu=1400 1500": "word 2"} {
+		run(t, "nodeprep", "diff", "--root", root, "-i", inventory(t, "docker_options: '"+options+"'")).Want(2, "all.yml:1: docker_options", want+" is neither")
+	}
+}
+
+func TestTheWayRoundJinjaInAList(t *testing.T) {
+	t.Parallel()
+	root := node(t)
+	apply := []string{"apply", "--root", root, "-i", inventory(t, "peer_with_router: true\npeers: '{{ a + b }}'"), "--peer", "192.0.2.8=64600"}
+	run(t, "calicopeer", apply...).Want(2, "all.yml:2: peers", "--unset FLAG")
+	run(t, "calicopeer", append(apply, "--unset", "peer")...).Want(0)
+	wantSettings(t, "calicopeer", root, "{nodeName: n1, peers: [{ip: 192.0.2.8, as: 64600}]}")
+	run(t, "nodeprep", "diff", "--root", root, "-i", inventory(t, "docker_options: '{% if a %}{% endif %}'"), "--docker-opt=--mtu=1400", "--unset", "docker-opt").Want(1, `"mtu": 1400`)
+}
+
 func TestLimitsGoToNamedEntries(t *testing.T) {
 	t.Parallel()
 	root := node(t)

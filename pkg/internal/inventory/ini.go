@@ -9,6 +9,7 @@ import (
 var (
 	sectionLine = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
 	childLine   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
+	lateComment = regexp.MustCompile(`\s[#;]`)
 )
 
 // iniParser never quotes a line in an error, as it may hold a password.
@@ -55,7 +56,10 @@ func (p *iniParser) line(line string, at Place) error {
 		if !ok {
 			return at.errorf("expected name=value in [%s:vars]", p.group.name)
 		}
-		return p.group.addVars(&value{kind: mapping, fields: []field{{strings.TrimSpace(name), iniValue(strings.TrimSpace(written), at)}}})
+		trimmed := strings.TrimSpace(written)
+		v := iniValue(trimmed, at)
+		v.commented = v.kind == text && v.text == trimmed && lateComment.MatchString(written)
+		return p.group.addVars(&value{kind: mapping, fields: []field{{strings.TrimSpace(name), v}}})
 	case "children":
 		m := childLine.FindStringSubmatch(line)
 		if m == nil {

@@ -107,6 +107,9 @@ func (inv *Inventory) countEntry(at Place) error {
 func (inv *Inventory) addHost(g *group, name string, vars *value, at Place) error {
 	h := inv.hosts[name]
 	if h == nil {
+		if name == "" {
+			return at.errorf("a host of %s has no name", g.name)
+		}
 		if len(inv.hosts) == maxHosts {
 			return at.errorf("the inventory has more than %d hosts; check its ranges", maxHosts)
 		}

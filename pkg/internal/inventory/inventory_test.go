@@ -73,6 +73,7 @@ func TestBadInventories(t *testing.T) {
 		"n[1-3]":                                "is not like [1:9]",
 		"n[1:3:0]":                              "is not like [1:9]",
 		"n[c:a]":                                "write [a:c]",
+		"a: {hosts: {'': }}":                    "hosts:1: a host of a has no name",
 		"n[1:3":                                 "a [ has no ]",
 		"[a:children]\nb":                       "hosts:2: there is no group b",
 		"n\n[b:vars]\nx=1":                      "hosts:2: there is no group b",
@@ -149,6 +150,44 @@ b0: aaaaaaaaaa
 	}
 }
 
+func TestAReferenceToNothingStatesNothing(t *testing.T) {
+	t.Parallel()
+	inv := load(t, map[string]string{"hosts": "n ip=192.0.2.1 access_ip='{{ floating }}' floating= as='{{ none }}' none=None"})
+	var r Reader
+	scope := r.Of(inv.hostOrder[0])
+	if got := scope.Address().Text(); got != "192.0.2.1" || r.Err() != nil {
+		t.Errorf("the address is %q (%v)", got, r.Err())
+	}
+	if (Var{"as", scope, scope.layers.get("as")}).Required(); r.Err() == nil {
+		t.Error("a required value may refer to null")
+	}
+}
+
+func TestSlipsInINIValues(t *testing.T) {
+	t.Parallel()
+	inv := load(t, map[string]string{"hosts": `n peers=[{"as":1}] label="a #1"
+[all:vars]
+dir=/data # big disk
+mtu=--mtu=1400 ; vxlan
+none= # not yet
+quoted="a #1" # note
+number=1 # note
+url=http://u:a#1@proxy
+`})
+	for name, want := range map[string]string{"label": "a #1", "quoted": "a #1", "number": "1", "url": "http://u:a#1@proxy"} {
+		var r Reader
+		if got := r.Of(inv.hostOrder[0]).Var(name).Text(); got != want {
+			t.Errorf("%s is %q (%v), want %q", name, got, r.Err(), want)
+		}
+	}
+	for name, want := range map[string]string{"dir": "hosts:3: dir: in a [GROUP:vars]", "mtu": "move the comment", "none": "move the comment", "peers": "quotes around the whole"} {
+		var r Reader
+		if r.Of(inv.hostOrder[0]).Var(name).Keys(); r.Err() == nil || !strings.Contains(r.Err().Error(), want) {
+			t.Errorf("%s: got %v, want the fault %q", name, r.Err(), want)
+		}
+	}
+}
+
 func TestEncryptedFileIsNamed(t *testing.T) {
 	t.Parallel()
 	inv := load(t, map[string]string{"hosts": "n a=1 b='{{ vault_b }}'", "group_vars/all/vault.yml": "$ANSIBLE_VAULT;1.1;AES256\n00"})
@@ -221,19 +260,36 @@ func TestAnyTextIsReadOrRefusedByName(t *testing.T) {
 	t.Parallel()
 	pieces := []string{"\n", "\n  ", " ", "[", "]", "(", ")", "{", "}", ":", ": ", ",", "=", "'", `"`, `\`, "#", "a", "n x=", "1", "{{ x }}", "all", "hosts", "children", "vars", "_meta", "&a ", "*a", "<<: ", "- "}
 	rapid.Check(t, func(t *rapid.T) {
-		content := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 25).Draw(t, "pieces"), "")
-		inv, err := Load("-", strings.NewReader(content))
-		if err != nil {
-			if !strings.HasPrefix(err.Error(), "standard input") {
-				t.Fatalf("the error names no place: %v", err)
-			}
-			return
-		}
-		for _, h := range inv.hostOrder {
-			if h.Name == "" || !h.In("all") {
-				t.Fatalf("got the host %+v", h)
-			}
-			new(Reader).Of(h).Var("x").List()
-		}
+		readOrRefuse(t, strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 25).Draw(t, "pieces"), ""))
 	})
+}
+
+func FuzzLoad(f *testing.F) {
+	f.Add("[a]\nn[01:3:2]:22 x='{{ y.k[0] }}' y=\"{'k': (1, None)}\" # c\n[b:children]\na\n[b:vars]\nz=a{{ x }}{{y['k']}} # c\n")
+	f.Add("a: &a {hosts: {n: {x: '{{ y[0] }}', y: [!unsafe '{{', !vault v]}}}\nb: {<<: *a}\n")
+	f.Add(`{"a": ["n"], "_meta": {"hostvars": {"n": {"x": "[true]", "y": "{{ x }}{{ y }}"}}}}`)
+	f.Fuzz(func(t *testing.T, content string) { readOrRefuse(t, content) })
+}
+
+// readOrRefuse wants any text to give hosts whose variables can be read, or an error that names its place.
+func readOrRefuse(t interface{ Fatalf(string, ...any) }, content string) {
+	inv, err := Load("-", strings.NewReader(content))
+	if err != nil {
+		if !strings.HasPrefix(err.Error(), "standard input") {
+			t.Fatalf("the error names no place: %v", err)
+		}
+		return
+	}
+	for _, h := range inv.hostOrder[:min(len(inv.hostOrder), 5)] {
+		if h.Name == "" || !h.In("all") {
+			t.Fatalf("got the host %+v", h)
+		}
+		scope := new(Reader).Of(h)
+		for _, name := range scope.VarNames() {
+			for _, item := range scope.Var(name).List() {
+				item.Text()
+				item.Keys()
+			}
+		}
+	}
 }

@@ -16,7 +16,8 @@ var (
 	jinja     = regexp.MustCompile(`\{[{%#]`)
 )
 
-const plainAdvice = "write the value out, or give the setting by a flag or -f"
+// overrule is the way round a variable that cannot be read. A repeatable flag alone is none, as it only adds.
+const overrule = "give the setting by -f or by its flag, with --unset FLAG too if that flag is repeatable"
 
 // resolver follows the references of one variable. Its errors quote no value, as any may be secret.
 type resolver struct {
@@ -30,7 +31,10 @@ type resolver struct {
 func (r *resolver) resolve(v *value) (*value, error) {
 	const longest = 1 << 20
 	if v.kind == vault {
-		return nil, errors.New("the value is encrypted with ansible-vault; give the setting by a flag or -f")
+		return nil, errors.New("the value is encrypted with ansible-vault; " + overrule)
+	}
+	if v.commented {
+		return nil, errors.New("in a [GROUP:vars] section, Ansible takes a comment after a value for part of it; move the comment to a line of its own, or quote the value")
 	}
 	if v.kind != text {
 		return v, nil
@@ -43,7 +47,7 @@ func (r *resolver) resolve(v *value) (*value, error) {
 		}
 		m := reference.FindStringSubmatch(rest[start[0]:])
 		if m == nil {
-			return nil, errors.New("only plain references such as {{ name }} are resolved, and no other Jinja; " + plainAdvice)
+			return nil, errors.New("only plain references such as {{ name }} are resolved, and no other Jinja; write the value out, or " + overrule)
 		}
 		target, err := r.follow(m[1], m[2])
 		switch {
@@ -88,9 +92,9 @@ func (r *resolver) follow(name, selectors string) (*value, error) {
 		}
 	}
 	if files := r.scope.encryptedFiles(); len(files) > 0 {
-		return nil, fmt.Errorf("%s%s is not set, unless in %s, which is encrypted with ansible-vault; give the setting by a flag or -f", name, selectors, strings.Join(files, " or "))
+		return nil, fmt.Errorf("%s%s is not set, unless in %s, which is encrypted with ansible-vault; %s", name, selectors, strings.Join(files, " or "), overrule)
 	}
-	return nil, fmt.Errorf("%s%s is not set in the inventory, and facts and most of Kubespray's defaults are unknown here; set it, or give the setting by a flag or -f", name, selectors)
+	return nil, fmt.Errorf("%s%s is not set in the inventory, and facts and most of Kubespray's defaults are unknown here; set it, or %s", name, selectors, overrule)
 }
 
 func (r *resolver) lookup(name string) *value {

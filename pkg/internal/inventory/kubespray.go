@@ -43,14 +43,14 @@ func (inv *Inventory) deriveGroups() {
 // Address returns the variable that says where other hosts reach this one. With
 // none of its own, Kubespray would ask the host; Ansible's address is the best that files can give.
 func (s Scope) Address() Var {
-	if s.IPv6Only() {
+	if s.ipv6Only() {
 		return s.Var("access_ip6", "ip6", "ansible_host", "ansible_ssh_host")
 	}
 	return s.Var("access_ip", "ip", "ansible_host", "ansible_ssh_host")
 }
 
-// IPv6Only reports whether the cluster does without IPv4.
-func (s Scope) IPv6Only() bool {
+// ipv6Only reports whether the cluster does without IPv4.
+func (s Scope) ipv6Only() bool {
 	ipv4, stated := s.Var("ipv4_stack").Bool()
 	return stated && !ipv4
 }

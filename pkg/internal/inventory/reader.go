@@ -12,8 +12,8 @@ import (
 
 // The rules of findings about an inventory, in any plugin.
 var (
-	// Encrypted is a file whose variables cannot be seen.
-	Encrypted = lint.Rule{Name: "inventory-encrypted", Severity: lint.Info}
+	// encryptedFile is a file whose variables cannot be seen.
+	encryptedFile = lint.Rule{Name: "inventory-encrypted", Severity: lint.Info}
 	// Unused is a variable that Kubespray would act on, and this run does not.
 	Unused = lint.Rule{Name: "inventory-unused", Severity: lint.Warning}
 	// Ambiguous is a value that Ansible, or the machine itself, takes for something else.
@@ -23,7 +23,7 @@ var (
 )
 
 // Rules lists the rules above.
-func Rules() []lint.Rule { return []lint.Rule{Encrypted, Unused, Ambiguous, Outside} }
+func Rules() []lint.Rule { return []lint.Rule{encryptedFile, Unused, Ambiguous, Outside} }
 
 // Reader reads variables, and gathers their faults so that all are reported at
 // once. Only a variable that is read can be at fault. The zero Reader is ready for use.
@@ -63,7 +63,7 @@ type Scope struct {
 // Of returns a host's variables.
 func (r *Reader) Of(h *Host) Scope {
 	for _, file := range h.encryptedFiles() {
-		r.Note(Place{File: file}, Encrypted,
+		r.Note(Place{File: file}, encryptedFile,
 			"the file is encrypted with ansible-vault, so its variables count as absent", "if one of them matters here, "+listAdvice)
 	}
 	return Scope{h, r, h.layers()}
@@ -99,9 +99,13 @@ type Var struct {
 	value *value
 }
 
-// Stated reports whether the variable is there, and neither null nor "".
+// Stated reports whether the variable is there, and neither is nor refers to null or "". One at fault is stated.
 func (v Var) Stated() bool {
-	return v.value != nil && v.value.kind != null && (v.value.kind != text || v.value.text != "")
+	if v.value == nil {
+		return false
+	}
+	resolved, err := (&resolver{scope: v.scope}).resolve(v.value)
+	return err != nil || resolved.kind == list || resolved.kind == mapping || strings.TrimSpace(resolved.text) != ""
 }
 
 // Place returns where the variable is written.
@@ -211,9 +215,13 @@ func (v Var) Field(key string) Var {
 
 func (v Var) mapping() *value {
 	resolved := v.resolved()
-	if resolved.kind != mapping && resolved.kind != null {
+	switch {
+	case resolved.kind == mapping, resolved.kind == null:
+		return resolved
+	case strings.HasPrefix(resolved.text, "[") || strings.HasPrefix(resolved.text, "{"):
+		v.Fail(errors.New("to Ansible this is mere text; check its quotes and brackets, and on a host's line put quotes around the whole value"))
+	case resolved.kind == list || resolved.text != "":
 		v.Fail(errors.New("expected keys with values"))
-		return &value{}
 	}
-	return resolved
+	return &value{}
 }

@@ -39,7 +39,9 @@ const (
 // value is data from any of the formats, before Jinja.
 type value struct {
 	kind kind
-	text string
+	// commented is text that ends in what its author must have meant as a comment.
+	commented bool
+	text      string
 	// fields are a mapping's, or a list's with no keys.
 	fields []field
 	place  Place
