@@ -31,7 +31,7 @@ func (a *app[S]) nodeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: fleet.NodeCommand, Hidden: true, DisableFlagParsing: true,
 		Run: func(cmd *cobra.Command, args []string) {
-			if err := fleet.OnNode(cmd.Context(), args, a.streams.In, a.streams.Out, a.performTask); err != nil {
+			if err := fleet.OnNode(cmd.Context(), "kubectl-"+a.Name, args, a.streams.In, a.streams.Out, a.performTask); err != nil {
 				a.finish(Result{}, err)
 			}
 		},

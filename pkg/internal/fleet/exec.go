@@ -67,7 +67,7 @@ func (c *carrier) dial(ctx context.Context, worker string, start bool) (io.ReadW
 		c.Progress(c.node.Name, "send the plugin")
 		script, upload = fmt.Sprintf(loadScript, len(binary.gzipped))+runScript, binary.gzipped
 	}
-	executor, err := c.executor("sh", "-c", script, "sh", NodeCommand, role, worker, binary.sha256)
+	executor, err := c.executor("sh", "-c", script, "sh", NodeCommand, role, worker, c.Binaries.name, binary.sha256)
 	if err != nil {
 		return nil, finalError{err}
 	}

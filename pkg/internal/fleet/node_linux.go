@@ -18,12 +18,12 @@ import (
 )
 
 // OnNode is the part of a run that happens on a node. Its arguments, those after
-// NodeCommand, are a role, the worker's name and the checksum of this binary.
-func OnNode(ctx context.Context, args []string, stdin io.Reader, stdout io.Writer, handle Handler) error {
-	if len(args) != 3 || strings.Trim(args[1], "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+// NodeCommand, are a role, the worker's name, and the name and checksum of the binary that the client meant to send.
+func OnNode(ctx context.Context, binary string, args []string, stdin io.Reader, stdout io.Writer, handle Handler) error {
+	if len(args) != 4 || strings.Trim(args[1], "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
 		return errors.New(NodeCommand + " is only for the plugin's own use")
 	}
-	role, worker, checksum := args[0], args[1], args[2]
+	role, worker, meant, checksum := args[0], args[1], args[2], args[3]
 	// An abstract socket leaves no file, however the worker ends. The pod shares the host's network, and so sees it.
 	address := &net.UnixAddr{Net: "unix", Name: "@" + unitOf(worker)}
 	if role == roleWork {
@@ -32,6 +32,9 @@ func OnNode(ctx context.Context, args []string, stdin io.Reader, stdout io.Write
 			work(ctx, ownUserListener{listener}, handle)
 		}
 		return err
+	}
+	if meant != binary { // it would take the same verbs, and apply or remove its own settings
+		return fmt.Errorf("the binary is %s, and not %s: give --node-binary the right one", binary, meant)
 	}
 	if err := verifySelf(checksum); err != nil {
 		return err
@@ -85,7 +88,7 @@ func startWorker(ctx context.Context, worker string, address *net.UnixAddr) (*ne
 	}
 	defer systemd.Close()
 	// The shell comes between because SELinux does not let systemd itself execute a container's file.
-	command := []string{"/bin/sh", "-c", fmt.Sprintf("exec /proc/%d/exe %s %s %s -", os.Getpid(), NodeCommand, roleWork, worker)}
+	command := []string{"/bin/sh", "-c", fmt.Sprintf("exec /proc/%d/exe %s %s %s - -", os.Getpid(), NodeCommand, roleWork, worker)}
 	const ignoreFailure = true // so that no failed unit stays listed
 	properties := []dbus.Property{dbus.PropDescription("nodeprep run " + worker), dbus.PropExecStart(command, ignoreFailure)}
 	if _, err := systemd.StartTransientUnitContext(ctx, unitOf(worker), "fail", properties, nil); err != nil {

@@ -9,6 +9,6 @@ import (
 )
 
 // OnNode is the part of a run that happens on a node.
-func OnNode(context.Context, []string, io.Reader, io.Writer, Handler) error {
+func OnNode(context.Context, string, []string, io.Reader, io.Writer, Handler) error {
 	return errors.New("this machine is no Linux node")
 }
