@@ -100,24 +100,21 @@ func (f *Fleet) Begin(ctx context.Context, nodes []Node, writes bool) error {
 			}
 		}
 	}
-	var denied, rejected error
-	var checks sync.WaitGroup
-	checks.Go(func() { denied = f.checkRights(ctx, writes) })
-	checks.Go(func() { rejected = f.checkAdmission(ctx, nodes[0]) })
-	checks.Wait()
-	if err := cmp.Or(denied, rejected); err != nil {
+	sample := f.podFor(nodes[0].Name)
+	var denied, rejected, unowned error
+	var requests sync.WaitGroup
+	requests.Go(func() { denied = f.checkRights(ctx, writes) })
+	requests.Go(func() { rejected = f.checkAdmission(ctx, sample) })
+	requests.Go(func() { unowned = f.startOwner(ctx) })
+	requests.Wait()
+	if err := cmp.Or(denied, rejected, unowned); err != nil || !writes {
 		return err
 	}
-	if writes {
-		f.lease = &lease{
-			leases: f.leases(leaseNamespace), holder: f.Holder + ", run " + f.ID,
-			duration: leaseDuration, waiting: func(step string) { f.Progress("", step) },
-		}
-		if err := f.lease.acquire(ctx); err != nil {
-			return err
-		}
+	f.lease = &lease{
+		leases: f.leases(leaseNamespace), holder: f.Holder + ", run " + f.ID,
+		duration: leaseDuration, waiting: func(step string) { f.Progress("", step) },
 	}
-	return f.startOwner(ctx)
+	return f.lease.acquire(ctx)
 }
 
 // End removes what Begin created.

@@ -27,6 +27,8 @@ type owner struct {
 }
 
 func (f *Fleet) startOwner(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
+	defer cancel()
 	if err := f.renewOwner(ctx); err != nil {
 		return fmt.Errorf("create the Job that cleans up after this run: %w", err)
 	}

@@ -47,7 +47,7 @@ type Reply struct {
 // message is one line of the stream. An empty one is a worker's sign of life.
 // Either side may repeat any message after a break.
 type message struct {
-	// From the node. Hello opens each stream, unless the worker is Gone.
+	// From the node. Hello opens each stream, unless the worker is Gone; that is also its answer to Done.
 	Hello int  `json:"hello,omitempty"`
 	Gone  bool `json:"gone,omitempty"`
 	// Seq numbers the steps and calls, from 1; an Answer has that of its Call.

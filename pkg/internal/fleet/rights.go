@@ -77,10 +77,10 @@ func describeRight(r right) string {
 }
 
 // checkAdmission asks whether a pod would be let in, without creating it.
-func (f *Fleet) checkAdmission(ctx context.Context, node Node) error {
+func (f *Fleet) checkAdmission(ctx context.Context, pod *corev1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
-	_, err := do[struct{}](ctx, f.pods(f.Namespace).request(http.MethodPost).Param("dryRun", metav1.DryRunAll), f.podFor(node.Name))
+	_, err := do[struct{}](ctx, f.pods(f.Namespace).request(http.MethodPost).Param("dryRun", metav1.DryRunAll), pod)
 	switch {
 	case err == nil, strings.Contains(err.Error(), "does not support dry run"):
 		return nil

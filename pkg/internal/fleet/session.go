@@ -104,11 +104,11 @@ func (s *session) converse(ctx, steady context.Context) (*Reply, error) {
 			s.ordered = true
 			go w.send(message{Order: &s.order}) //nolint:errcheck // a broken stream shows in receive
 		case m.Reply != nil:
-			// Wait for the worker to hang up, so that it is gone when we say that the node is done.
+			// Wait until the worker has heard that it may end, since the pod goes next.
 			watchdog.Reset(min(s.silence, time.Second))
 			go w.send(message{Done: true}) //nolint:errcheck // without it the worker ends a little later
-			for err == nil {
-				_, err = w.receive()
+			for last := m; err == nil && !last.Gone; {
+				last, err = w.receive()
 			}
 			return m.Reply, nil
 		case m.Call != nil:

@@ -114,6 +114,7 @@ func (w *worker) serve(ctx context.Context, conn net.Conn) {
 			}
 			w.mu.Unlock()
 		case m.Done:
+			_ = stream.send(message{Gone: true}) // the end of an exec stream takes much longer to reach the client
 			w.done()
 		}
 	}
