@@ -143,7 +143,7 @@ func failureOnTheSecondNode(t *testing.T, c *cluster) {
 	third := c.host("k3").Property("containerd", "InvocationID")
 	r := c.want("apply --all-nodes --no-proxy fatal.test", 3, "k1:applied k2:rolled-back k3:not-tried")
 	wantIn(t, r.Nodes[1].Error, "cannot bear fatal.test")
-	wantIn(t, r.Error, "stopped at k2", "rollback --run "+r.Run)
+	wantIn(t, r.Error, "stopped at k2", "rollback --run "+r.Run+" --pod-image="+podImage+" --as=operator --as-group=nodeprep-operators --namespace=nodeprep`")
 	wantEqual(t, "after the failure", c.noProxies(), "fatal.test first.test first.test")
 
 	c.want("rollback --run "+r.Run, 0, "k1:applied k2:unchanged k3:unchanged")
@@ -222,8 +222,11 @@ func drain(t *testing.T, c *cluster) {
 	c.want("apply --nodes k3 --drain --registry-mirror http://127.0.0.1:9", 0, "k3:applied")
 	wantEqual(t, "after a change that restarts nothing", c.kubectl(pod)+c.kubectl(cordoned), before)
 
+	r := c.want("apply --nodes k3 --drain --data-root /data/elsewhere", 2, "k3:refused")
+	wantIn(t, r.Nodes[0].Error, "--restart=force", "not drained")
+
 	const command = "apply --nodes k3,k2 --drain --no-proxy drained.test"
-	r := c.want(command+" --timeout 5s", 2, "k3:refused k2:not-tried")
+	r = c.want(command+" --timeout 5s", 2, "k3:refused k2:not-tried")
 	wantIn(t, r.Nodes[0].Error, "default/guarded-", "PodDisruptionBudget")
 	wantEqual(t, "under its budget", c.kubectl(pod), before)
 	wantEqual(t, "cordoned after a drain that was given up", c.kubectl(cordoned), "")
@@ -248,11 +251,12 @@ func killedWorker(t *testing.T, c *cluster) {
 
 func fromAnInventory(t *testing.T, c *cluster) {
 	// The second host is known by its address alone.
-	hosts := "[kube_node]\nk3 no_proxy=three.test\nsecond ip=" + c.host("k2").IP() + " no_proxy=two.test\n" +
+	hosts := "[kube_node]\nk3 ip=192.0.2.3 no_proxy=three.test\nsecond ip=" + c.host("k2").IP() + " no_proxy=two.test\n" +
 		"[k8s_cluster:children]\nkube_node\n[all:vars]\ncontainer_manager=containerd\nhttp_proxy=http://127.0.0.1:9\n"
 	inventory := " -i " + writeFile(t, "hosts.ini", hosts)
 	c.nodeprep("diff --all-nodes"+inventory).Want(2, "the node k1 is not in")
 	r := c.want("diff --nodes k2,k3"+inventory, 1, "k2:planned k3:planned")
 	wantIn(t, fmt.Sprint(r.Nodes[0].Changes), "two.test")
 	wantIn(t, fmt.Sprint(r.Nodes[1].Changes), "three.test")
+	wantIn(t, fmt.Sprint(r.Nodes[1].Findings), "k3 has ip 192.0.2.3, which is not an address")
 }

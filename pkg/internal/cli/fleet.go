@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -29,6 +28,8 @@ type fleetRun[S any] struct {
 	// common is what each node's task starts from.
 	common fleet.Task
 	tasks  map[string]fleet.Task
+	// route are the flags that another command needs to reach the same nodes, spelt for a shell.
+	route []string
 }
 
 // runOnNodes takes the place of a verb's own run, and of finish.
@@ -116,7 +117,7 @@ func (in *invocation[S]) holder() string {
 }
 
 func (r *fleetRun[S]) readInput(ctx context.Context, cmd *cobra.Command) (err error) {
-	if r.common.Args, err = r.nodeArgs(cmd); err != nil {
+	if r.common.Args, r.route, err = r.splitArgs(cmd); err != nil {
 		return err
 	}
 	if err := r.loadInventory(ctx); err != nil {
@@ -146,24 +147,6 @@ func (r *fleetRun[S]) prepareTasks(nodes []fleet.Node) (err error) {
 		}
 	}
 	return nil
-}
-
-// nodeArgs is the command line less what only the client needs, kubectl's credentials above all.
-func (in *invocation[S]) nodeArgs(cmd *cobra.Command) ([]string, error) {
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	all.AddFlagSet(cmd.Flags())
-	var flags []string
-	err := all.ParseAll(in.args, func(flag *pflag.Flag, value string) error {
-		if in.kubeFlags.Lookup(flag.Name) == nil && (in.nodes.flags.Lookup(flag.Name) == nil || flag.Name == runFlag) && flag.Name != "output" {
-			flags = append(flags, "--"+flag.Name+"="+value)
-		}
-		return nil
-	})
-	words := all.Args()
-	if dash := all.ArgsLenAtDash(); dash >= 0 {
-		return slices.Concat(words[:dash], flags, []string{"--"}, words[dash:]), err
-	}
-	return slices.Concat(words, flags), err
 }
 
 func (r *fleetRun[S]) taskFor(node fleet.Node) fleet.Task { return r.tasks[node.Name] }

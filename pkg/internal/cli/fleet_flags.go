@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -99,6 +100,42 @@ func (in *invocation[S]) choice() (choice fleet.Choice, err error) {
 		err = fmt.Errorf("each node numbers its own revisions, so a rollback through the cluster takes --run ID and no revision; `kubectl %s history --all-nodes` lists the runs", in.Name)
 	}
 	return choice, err
+}
+
+// splitArgs returns the command line less what only the client needs, kubectl's credentials above all;
+// and, for a shell, the flags with which a rollback would reach the same nodes on the same terms.
+func (in *invocation[S]) splitArgs(cmd *cobra.Command) (onNode, route []string, err error) {
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	all.AddFlagSet(cmd.Flags())
+	var flags []string
+	err = all.ParseAll(in.args, func(flag *pflag.Flag, value string) error {
+		forClient := in.kubeFlags.Lookup(flag.Name) != nil || in.nodes.flags.Lookup(flag.Name) != nil && flag.Name != runFlag
+		if !forClient && flag.Name != "output" {
+			flags = append(flags, "--"+flag.Name+"="+value)
+		}
+		switch {
+		case !forClient && flag.Name != "restart", flag.Name == "token", flag.Name == "all-nodes":
+		case value == flag.NoOptDefVal && value != "":
+			route = append(route, "--"+flag.Name)
+		default:
+			route = append(route, "--"+flag.Name+"="+shellWord(value))
+		}
+		return nil
+	})
+	words := all.Args()
+	if dash := all.ArgsLenAtDash(); dash >= 0 {
+		return slices.Concat(words[:dash], flags, []string{"--"}, words[dash:]), route, err
+	}
+	return slices.Concat(words, flags), route, err
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // completeNodes offers the names that may follow those already in a list.

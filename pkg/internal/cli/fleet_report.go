@@ -31,8 +31,8 @@ func rowOf(result fleet.Result) nodeRow {
 	}
 	row.Changed, row.Outcome = result.Changed, cmp.Or(result.Outcome, row.Outcome)
 	if result.Err != nil {
-		row.detail = secret.Mask(result.Err.Error())
-		row.Error = strings.TrimSpace(row.Error + "\n" + row.detail)
+		row.Error = strings.TrimSpace(row.Error + "\n" + secret.Mask(result.Err.Error()))
+		row.detail = row.Error
 	}
 	if result.Skipped != "" {
 		row.detail = "Skipped: " + result.Skipped + "."
@@ -40,7 +40,7 @@ func rowOf(result fleet.Result) nodeRow {
 	}
 	const most = 90
 	line, _, _ := strings.Cut(row.detail, "\n")
-	row.detail = clip(lint.Printable(line), most)
+	row.detail = clip(lint.Printable(strings.TrimSuffix(line, ":")), most)
 	return row
 }
 
@@ -94,7 +94,7 @@ func (r *fleetRun[S]) report(results []fleet.Result, err error) {
 	if whole.Error != "" {
 		fmt.Fprintln(r.streams.Err, painterFor(r.streams.Err).paint(red, "error:"), whole.Error)
 	} else if whole.Outcome == "applied" {
-		fmt.Fprintf(r.streams.Out, "\nTo undo this run: kubectl %s rollback --run %s\n", r.Name, r.ID)
+		fmt.Fprintf(r.streams.Out, "\nTo undo this run: %s\n", r.undoCommand())
 	}
 }
 
@@ -121,9 +121,13 @@ func (r *fleetRun[S]) shortfall(rows []nodeRow) error {
 		text += "; not tried: " + fleet.SomeOf(untried)
 	}
 	if len(kept) > 0 {
-		text += fmt.Sprintf("\nthe change stays on %s: run the command again to go on, or undo it with `kubectl %s rollback --run %s`", fleet.SomeOf(kept), r.Name, r.ID)
+		text += fmt.Sprintf("\nthe change stays on %s: run the command again to go on, or undo it with `%s`", fleet.SomeOf(kept), r.undoCommand())
 	}
 	return errors.New(text)
+}
+
+func (r *fleetRun[S]) undoCommand() string {
+	return secret.Mask(strings.Join(append([]string{"kubectl", r.Name, "rollback", "--" + runFlag, r.ID}, r.route...), " "))
 }
 
 // printNodes shows each diff, finding and error once, under the nodes that have it, and then a table.
@@ -157,7 +161,10 @@ func printNodes(w io.Writer, rows []nodeRow) {
 	for _, group := range groups {
 		fmt.Fprintf(w, "%s\n%s\n\n", p.paint(bold, "=== "+group), strings.TrimRight(textOf[group], "\n"))
 	}
-	Table(w, table)
+	// After history or settings, it would only say "unchanged" of each node.
+	if len(groups) == 0 || slices.ContainsFunc(rows, func(row nodeRow) bool { return row.detail != "" || row.result.Reply == nil }) {
+		Table(w, table)
+	}
 }
 
 // blocks is what a local run would print, in pieces that other nodes may share.

@@ -63,6 +63,22 @@ c      refused   no http://user:*****@proxy
 	}
 }
 
+func TestNoTableThatSaysNothing(t *testing.T) {
+	var out strings.Builder
+	printNodes(&out, []nodeRow{rowOf(fleet.Result{Node: "a", Reply: &fleet.Reply{Text: "No revisions yet.\n"}})})
+	if want := "=== a\nNo revisions yet.\n\n"; out.String() != want {
+		t.Fatalf("got:\n%s", out.String())
+	}
+}
+
+func TestShellWord(t *testing.T) {
+	for word, want := range map[string]string{"a=b,c/d": "a=b,c/d", "zone in (a)": "'zone in (a)'", "a!=b": "'a!=b'", "it's": `'it'\''s'`, "": "''"} {
+		if got := shellWord(word); got != want {
+			t.Errorf("%q is %s, want %s", word, got, want)
+		}
+	}
+}
+
 func TestANodesJSON(t *testing.T) {
 	data, err := json.Marshal([]nodeRow{plannedOn("a", "x"), rowOf(fleet.Result{Node: "b", Outcome: fleet.NotTried})})
 	for _, want := range []string{

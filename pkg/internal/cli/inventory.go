@@ -83,6 +83,9 @@ func (in *invocation[S]) nodeSettings(node inventory.Machine, file []byte) ([]by
 		return nil, nil, fmt.Errorf("the node %s %s; give its host the node's name, or kube_override_hostname", node.Name, in.mismatch(hosts))
 	}
 	reader := new(inventory.Reader)
+	if in.verb.changes() && len(node.Addresses) > 0 {
+		doubtAddress(reader, hosts[0], node)
+	}
 	file, err := in.importHost(reader, hosts[0], file)
 	return file, reader.Findings, err
 }
@@ -134,12 +137,18 @@ func (in *invocation[S]) localHost(reader *inventory.Reader) (*inventory.Host, e
 	default:
 		return nil, in.noHost(machine)
 	}
-	// Two clusters often have the same host names.
-	if ip := new(inventory.Reader).Of(chosen).Var("ip"); writesHere && ip.Text() != "" && !strings.HasPrefix(ip.Text(), "127.") && !machine.Has(ip.Text()) {
-		reader.Note(ip.Place(), inventory.Ambiguous, fmt.Sprintf("%s has ip %s, which is not an address of this machine", chosen.Name, ip.Text()),
-			"make sure that this is the right cluster's inventory")
+	if writesHere {
+		doubtAddress(reader, chosen, machine)
 	}
 	return chosen, nil
+}
+
+// doubtAddress warns if a host's ip is not the machine's: two clusters often have the same host names.
+func doubtAddress(reader *inventory.Reader, h *inventory.Host, machine inventory.Machine) {
+	if ip := new(inventory.Reader).Of(h).Var("ip"); ip.Text() != "" && !strings.HasPrefix(ip.Text(), "127.") && !machine.Has(ip.Text()) {
+		reader.Note(ip.Place(), inventory.Ambiguous, fmt.Sprintf("%s has ip %s, which is not an address of this machine", h.Name, ip.Text()),
+			"make sure that this is the right cluster's inventory")
+	}
 }
 
 func (in *invocation[S]) noHost(machine inventory.Machine) error {

@@ -13,7 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const containerName = "carrier"
+const (
+	containerName = "carrier"
+	localAdvice   = "mend that, or run the plugin on the node itself"
+)
 
 // carrier is a node's pod. It holds nothing that another could not, so one that has died is replaced.
 type carrier struct {
@@ -90,11 +93,11 @@ func (c *carrier) awaitRunning(ctx context.Context, pod *corev1.Pod) error {
 		return hopeless
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		state := "the kubelet has not picked it up"
-		if len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].State.Waiting != nil {
-			state = pod.Status.ContainerStatuses[0].State.Waiting.Reason
+		if len(pod.Status.ContainerStatuses) == 0 {
+			return finalError{errors.New("the kubelet did not pick up the pod within --timeout\n`journalctl -u kubelet` on the node may say why; " + localAdvice)}
 		}
-		return finalError{fmt.Errorf("the pod did not start within --timeout (%s)\n`kubectl events -n %s --for pod/%s` may say why", state, c.Namespace, pod.Name)}
+		state := cmp.Or(pod.Status.ContainerStatuses[0].State.Waiting, &corev1.ContainerStateWaiting{Reason: string(pod.Status.Phase)})
+		return finalError{fmt.Errorf("the pod did not start within --timeout (%s)\n`kubectl events -n %s --for pod/%s` may say why", state.Reason, c.Namespace, pod.Name)}
 	}
 	return fmt.Errorf("lost sight of the pod %s before it ran", pod.Name)
 }
@@ -111,7 +114,7 @@ func (c *carrier) judge(pod *corev1.Pod) (running bool, err error) {
 	case state.Terminated != nil:
 		err = fmt.Errorf("the pod ended at once: %s\n%s", cmp.Or(state.Terminated.Message, state.Terminated.Reason), c.imageAdvice())
 	case pod.Status.Phase == corev1.PodFailed:
-		err = fmt.Errorf("the kubelet turned the pod away: %s: %s", pod.Status.Reason, pod.Status.Message)
+		err = fmt.Errorf("the kubelet turned the pod away: %s: %s\n%s", pod.Status.Reason, pod.Status.Message, localAdvice)
 	case strings.Contains(waiting.Reason, "Image") || waiting.Reason == "RegistryUnavailable":
 		err = fmt.Errorf("the node cannot pull the image %s: %s\ngive --pod-image an image with busybox's tools that the node has, or can pull", c.Image, cmp.Or(waiting.Message, waiting.Reason))
 	case strings.HasSuffix(waiting.Reason, "Error"):

@@ -114,6 +114,10 @@ func (f *Fleet) change(ctx, steady context.Context, node Node, change Change) Re
 		switch preview, _, err := c.perform(ctx, ctx, change.Preview(node), false); {
 		case err != nil:
 			return unbegun(ctx, node, err)
+		case preview.Disruptive && preview.Code == codeRefused: // and would be after a drain too, which this very pod outlasts
+			result := replied(node, preview)
+			result.Err = errors.New("the node was not drained, as that would not help: DaemonSets' pods and this plugin's own stay through a drain")
+			return result
 		case preview.Disruptive:
 			if err := f.drain(ctx, node.Name); err != nil {
 				return f.reopen(unbegun(ctx, node, err))
