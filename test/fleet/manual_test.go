@@ -27,6 +27,8 @@ etcd_memory_limit=512M
 peer_with_router=true
 peers=[{"router_id": "192.0.2.1", "as": 64600}]
 `, h.IP()))
+	// Kubespray has turned the mesh off, as it does for peer_with_router.
+	c.create("{apiVersion: crd.projectcalico.org/v1, kind: BGPConfiguration, metadata: {name: default}, spec: {nodeToNodeMeshEnabled: false}}")
 	h.Write("/root/listed.json", `{"etcd": ["k1"], "kube_node": ["k1"]}`)
 	h.Sh("install -D /etc/kubernetes/lab/kubeconfig /root/.kube/config; systemctl daemon-reload")
 
