@@ -156,7 +156,7 @@ func testKrew(t *testing.T, h *lab.Host) {
 		`+lab.Page("docs/install.md").Command(t, "chmod")+`
 		kubectl __complete nodeprep rollb`).Want(0, "rollback\t")
 	h.Sh(krewEnv + noSudo + lab.Page("docs/install.md").Command(t, "sudo env") + " --dry-run")
-	asAdmin(h, "kubectl krew uninstall nodeprep; rm .krew/bin/kubectl_complete-nodeprep").Want(0)
+	asAdmin(h, "rm -r .krew").Want(0)
 
 	for _, name := range lab.Plugins(t) {
 		caveats := asAdmin(h, "kubectl krew install --manifest /srv/www/"+name+".yaml").Want(0, `sudo env "PATH=$PATH" kubectl `+name).Stderr
