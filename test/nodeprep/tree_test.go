@@ -104,6 +104,8 @@ func TestBadInputChangesNothing(t *testing.T) {
 		{"--unset mirror", "is not one of", nil},
 		{"--restart=sometimes", "safe, force, never", nil},
 		{"--no-such-flag", "unknown flag", nil},
+		{"--memory 1G", "goes with `kubectl nodeprep apply service` or `kubectl nodeprep apply unit`", nil},
+		{"service web --log-opt a=b", "goes with `kubectl nodeprep apply`", nil},
 		{"-f /no/such/file", "no such file", nil},
 		{"-f /dev/zero", "larger than the limit", nil},
 		{"", daemonJSON + ":3: not valid JSON", files{daemonJSON: "{\n  \"debug\": true,\n}\n"}},

@@ -4,7 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"io/fs"
+	"path"
 	"time"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 )
 
 const (
@@ -77,6 +82,21 @@ type journal struct {
 	Acted   int               `json:"acted"`
 	Folders []string          `json:"folders,omitempty"`
 	Records map[string]record `json:"records"`
+}
+
+// StoredSettings returns a plugin's settings to a rule, which has only the node's files. State that cannot be read has none.
+func StoredSettings(tree fs.FS, owner string) string {
+	file, err := tree.Open(host.Relative(path.Join(stateDir, stateName)))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	var stored state
+	if json.NewDecoder(io.LimitReader(file, maxStateSize)).Decode(&stored) != nil || len(stored.History[owner]) == 0 {
+		return ""
+	}
+	history := stored.History[owner]
+	return history[len(history)-1].Intent.Settings
 }
 
 // load decodes a stored document, and reports whether there is one.

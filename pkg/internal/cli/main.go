@@ -76,6 +76,7 @@ func (a *app[S]) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	root.SetUsageFunc(a.usage)
+	root.SetFlagErrorFunc(pointToNoun)
 
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.output, "output", "o", "text", "output `format`: text, json or yaml")
