@@ -31,7 +31,7 @@ func newImage(t *testing.T, changes files) image {
 	all := files{
 		"/lib/systemd/system/containerd.service": "[Service]\nExecStart=/usr/bin/containerd\nDelegate=yes\nKillMode=process\nRestart=always\n",
 		"/lib/systemd/system/kubelet.service":    "[Service]\nExecStart=/usr/bin/kubelet --config " + kubeletIs + "\nRestart=always\n",
-		kubeletIs:                                "cgroupDriver: systemd\ncontainerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n",
+		kubeletIs:                                kubeletHeader + "cgroupDriver: systemd\ncontainerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n",
 		dpkg:                                     release("1.7.27"),
 	}
 	maps.Copy(all, changes)
@@ -125,7 +125,7 @@ func TestEditsInPlace(t *testing.T) {
 		"Docker follows the kubelet": {
 			files{
 				"/lib/systemd/system/docker.service": "[Service]\nExecStart=/usr/bin/dockerd\n", "/etc/docker/daemon.json": "{\n  \"live-restore\": true\n}\n",
-				kubeletIs: "cgroupDriver: systemd\ncontainerRuntimeEndpoint: unix:///run/cri-dockerd.sock\n",
+				kubeletIs: kubeletHeader + "cgroupDriver: systemd\ncontainerRuntimeEndpoint: unix:///run/cri-dockerd.sock\n",
 			}, "",
 			files{configFile: "", "/etc/docker/daemon.json": "{\n  \"live-restore\": true,\n  \"exec-opts\": [\n    \"native.cgroupdriver=systemd\"\n  ]\n}\n"},
 		},
@@ -191,7 +191,7 @@ func TestRefusals(t *testing.T) {
 		"sandbox image":  {nil, "--runtime docker --sandbox-image pause", "--sandbox-image"},
 		"no image":       {nil, "--sandbox-image Pause\"", "not an image"},
 		"CIDR":           {nil, "--insecure-registry 10.0.0.0/8", "CIDR"},
-		"mismatch":       {nil, "--cgroup-driver cgroupfs", kubeletIs + ":1"},
+		"mismatch":       {nil, "--cgroup-driver cgroupfs", kubeletIs + ":3"},
 		"CRI-O":          {files{kubeletIs: "containerRuntimeEndpoint: unix:///run/crio/crio.sock\n"}, "", "crio.sock"},
 		"too old":        {files{dpkg: release("1.4.3")}, "", "1.6"},
 		"malformed":      {files{configFile: "version = 2\nroot = /a\n"}, "", configFile + ":2"},

@@ -38,6 +38,10 @@ func TestPodKeepsItsProcess(t *testing.T) {
 	upgraded.Write("/etc/systemd/system/containerd.service.d/program.conf", "[Service]\nExecStart=\nExecStart=/usr/local/bin/containerd\n")
 	upgraded.Sh("systemctl daemon-reload; systemctl restart containerd kubelet")
 
+	t.Run("the kubelet agrees with check", func(t *testing.T) {
+		t.Parallel()
+		testKubeletAgrees(node{hosts["v1"].In(t), t})
+	})
 	for name, host := range hosts {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -87,6 +87,10 @@ func (s *subject) checkExpansion(c unit.Command) {
 		for _, match := range reference.FindAllStringSubmatch(word, -1) {
 			braced, bare := s.env[match[1]], s.env[match[2]]
 			switch {
+			case match[2] != "" && match[0] != word && strings.HasPrefix(word, match[0]) && s.vital:
+				s.report(badExpansion, c.Setting.Pos,
+					fmt.Sprintf("systemd takes all of %s for a variable's name, so %s does not get the word at all", word, path.Base(c.Words[0])),
+					"write ${"+match[2]+"} if the unit sets it, and else the value itself")
 			case bare.Name != "" && match[0] != word && s.vital:
 				s.report(badExpansion, c.Setting.Pos,
 					fmt.Sprintf("systemd expands $%s only as a word of its own, so %s gets it unexpanded", bare.Name, path.Base(c.Words[0])),

@@ -21,16 +21,19 @@ var (
 	cleanUpFails  = lint.Rule{Name: "container-cleanup-fails", Severity: lint.Error}
 	envNotPassed  = lint.Rule{Name: "container-env-not-passed", Severity: lint.Warning}
 	dockerEnvFile = lint.Rule{Name: "container-env-file", Severity: lint.Error}
+	badArgument   = lint.Rule{Name: "container-argument", Severity: lint.Error}
 
-	containerRules = []lint.Rule{runMode, attachedRun, twoRestarters, leftover, cleanUpFails, envNotPassed, dockerEnvFile}
+	containerRules = []lint.Rule{runMode, badArgument, attachedRun, twoRestarters, leftover, cleanUpFails, envNotPassed, dockerEnvFile}
 )
 
 func (s *subject) checkContainer() {
+	s.checkDetachedStart()
 	run, runs := s.DockerRun()
 	if !runs || s.isOurs() {
 		return
 	}
 	s.checkRunMode(run)
+	s.checkRunArguments(run)
 	s.checkRestartPolicy(run)
 	s.checkCleanUp(run)
 	s.checkProcessLimits(run)

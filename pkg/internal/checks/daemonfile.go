@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -186,22 +187,53 @@ func (d *dockerd) checkStrayFiles() {
 	for _, file := range list(d.node, path.Dir(docker.DefaultConfigFile)) {
 		name := path.Base(file)
 		misnamed := slices.Contains([]string{"daemon.conf", "daemon.cfg", "docker.json", "dockerd.json", "daemon.json.txt"}, name) ||
-			strings.HasSuffix(name, "n") && nearest(name, []string{"daemon.json"}) != ""
+			strings.HasSuffix(name, "n") && lint.Nearest(name, []string{"daemon.json"}) != ""
 		if misnamed && file != d.config.File && (file == docker.DefaultConfigFile || !host.Exists(d.node.FS, d.config.File)) {
 			if data, _ := host.ReadFile(d.node.FS, file); strings.Contains(string(data), `":`) {
 				d.node.Report(fileUnused, firstLine(file), "dockerd never reads this file, but "+d.config.File, "move its settings there")
 			}
 		}
 	}
-	// Docker CE ships the file for SysV init, and many guides still tell people to edit it.
+	d.checkSysVDefaults()
+	d.checkCertificates()
+}
+
+// checkSysVDefaults is for the file that Docker CE ships for SysV init, and that many guides still tell people to edit.
+func (d *dockerd) checkSysVDefaults() {
 	const defaults = "/etc/default/docker"
-	if d.unit == nil || slices.ContainsFunc(d.unit.EnvironmentFiles(), func(f unit.EnvironmentFile) bool { return f.Path == defaults }) {
+	if d.unit == nil || !d.runsDockerd() || slices.ContainsFunc(d.unit.EnvironmentFiles(), func(f unit.EnvironmentFile) bool { return f.Path == defaults }) {
 		return
 	}
 	data, _ := host.ReadFile(d.node.FS, defaults)
-	for _, v := range unit.ParseEnvFile(defaults, data) {
-		if holdsFlags(v.Value) {
-			d.node.Report(fileUnused.As(lint.Info), v.Pos, v.Name+" has no effect: docker.service does not read this file", "give each flag to `kubectl nodeprep apply --docker-opt`")
+	env, _ := d.node.Environment(d.unit)
+	_, hasProxies := d.member("proxies")
+	for _, v := range unit.ParseEnvFile(defaults, bytes.ReplaceAll(data, []byte("export "), nil)) {
+		rule, fix := fileUnused, "give each flag to `kubectl nodeprep apply --docker-opt`"
+		switch {
+		case holdsFlags(v.Value):
+			// A leftover is harmless once its options are set where dockerd reads them.
+			if !slices.ContainsFunc(strings.Fields(v.Value), d.lacksFlag) {
+				rule = rule.As(lint.Info)
+			}
+		case isProxyURL(v.Name) && v.Value != "" && !hasProxies && env[strings.ToUpper(v.Name)].Name+env[strings.ToLower(v.Name)].Name == "":
+			fix = "`kubectl nodeprep apply --http-proxy URL --https-proxy URL`"
+		default:
+			continue
+		}
+		d.node.Report(rule, v.Pos, v.Name+" has no effect: docker.service has no EnvironmentFile= for "+defaults, fix)
+	}
+}
+
+func (d *dockerd) lacksFlag(word string) bool {
+	name, _, _ := strings.Cut(word, "=")
+	return strings.HasPrefix(name, "-") && d.values(strings.TrimLeft(name, "-")) == nil
+}
+
+// checkCertificates finds an authority under the extension that dockerd takes for a client's certificate.
+func (d *dockerd) checkCertificates() {
+	for _, dir := range list(d.node, "/etc/docker/certs.d") {
+		if file := dir + "/ca.cert"; host.Exists(d.node.FS, file) && !host.Exists(d.node.FS, dir+"/ca.key") {
+			d.node.Report(fileUnused, unit.Pos{File: file}, "dockerd takes a .cert file for a client certificate and misses its key, so pulls from "+path.Base(dir)+" fail", "rename it to ca.crt")
 		}
 	}
 }

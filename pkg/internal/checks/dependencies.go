@@ -34,7 +34,7 @@ func (s *subject) checkDependencies() {
 	}
 	for _, f := range s.Check() {
 		rule := lint.Rule{Name: f.Rule, Severity: s.weigh(f)}
-		if rule.Severity == lint.Info && (isPackaged(f.Pos.File) || s.partial) {
+		if rule.Severity == lint.Info && (isPackaged(f.Pos.File) || s.partial || s.isMoot(f)) {
 			continue
 		}
 		if f.Pos == (unit.Pos{File: s.Path}) {
@@ -44,6 +44,14 @@ func (s *subject) checkDependencies() {
 	}
 }
 
+// isMoot tells the notices that are untrue of this unit: it does wait for docker, or for a socket of its own.
+func (s *subject) isMoot(f unit.Finding) bool {
+	if f.Rule == dockerDependency.Name {
+		return slices.Contains(dependencies(s.Unit, "After"), dockerService) && slices.Contains(dependencies(s.Unit, "Wants", "Requires", "BindsTo"), dockerService)
+	}
+	return strings.Contains(f.Message, "="+strings.TrimSuffix(s.Name, ".service")+".socket")
+}
+
 // weigh decides which breaches of the dependency rules put the node at risk.
 func (s *subject) weigh(f unit.Finding) lint.Severity {
 	_, runsContainer := s.DockerRun()
@@ -51,6 +59,9 @@ func (s *subject) weigh(f unit.Finding) lint.Severity {
 	switch {
 	case packaged && !runsContainer && (!nodeUnit.MatchString(s.Name) || f.Rule != noRestart.Name && !s.concerns(f, runtimeUnit)):
 		// Distributions tie jobs to docker, and are loose about the network's targets.
+		return lint.Info
+	case packaged && s.Name == dockerService && strings.Contains(f.Message, "Requires="+containerdService):
+		// Docker CE 20.10 and Flatcar ship this.
 		return lint.Info
 	case f.Rule == requires.Name && value(s.Unit, "Type") == "oneshot" && !isTrue(value(s.Unit, "RemainAfterExit")):
 		// A job has nothing running that could be stopped.

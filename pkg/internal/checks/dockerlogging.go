@@ -29,7 +29,7 @@ func (d *dockerd) checkLogging() {
 		d.checkRelease("", "the log-driver logentries", "25.0", chosen.pos, "choose another")
 	}
 	// Any other name may be a plugin's.
-	if meant := cmp.Or(nearest(driver, logDrivers), map[string]string{"json": "json-file", "file": "json-file"}[driver]); meant != "" && meant != driver {
+	if meant := cmp.Or(lint.Nearest(driver, logDrivers), map[string]string{"json": "json-file", "file": "json-file"}[driver]); meant != "" && meant != driver {
 		d.node.Report(badLogOption.As(lint.Warning), chosen.pos, "no container starts unless a plugin gives dockerd the log-driver "+driver, "write "+meant)
 	}
 	if !slices.Contains(logDrivers, driver) || driver == "none" {
@@ -47,13 +47,16 @@ func (d *dockerd) checkLogging() {
 		known := slices.Contains(anyDriverOptions, key) || strings.HasPrefix(key, driver+"-")
 		switch {
 		case rotates && !writesFiles, !rotates && !known && (writesFiles || driver == "journald" || driver == "syslog"):
-			fix, meant := "delete it, or choose a log-driver that has it", nearest(key, rotationOptions)
+			fix, meant := "delete it, or choose a log-driver that has it", lint.Nearest(key, rotationOptions)
 			if meant != "" && writesFiles {
 				fix = "write " + meant
 			}
 			// Drivers gain options from release to release, so a name unlike any known one is not certain to fail.
 			d.node.Report(badLogOption.As(severityIf(meant != "")), v.pos, fmt.Sprintf("dockerd does not start: the log-driver %s has no option %s", driver, key), fix)
 		case text == options[key]:
+			if files, _ := strconv.Atoi(text); key == "max-file" && files > 1 && driver == "json-file" && options["max-size"] == "" {
+				d.node.Report(badLogOption.As(lint.Warning), v.pos, "max-file has no effect without max-size, so logs are never rotated", "`kubectl nodeprep apply --log-opt max-size=50m`")
+			}
 			if want := misfitLogOption(driver, key, options); want != "" {
 				d.node.Report(badLogOption, v.pos, fmt.Sprintf("no container starts with the log option %s=%s", key, text), "give "+want)
 			}

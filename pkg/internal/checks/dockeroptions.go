@@ -155,7 +155,7 @@ func (d *dockerd) reportUnknownKey(m member) {
 	for _, option := range allOptions() {
 		keys = append(keys, option.Key)
 	}
-	meant := nearest(strings.Trim(m.key, "- "), append(keys, "proxies"))
+	meant := lint.Nearest(strings.Trim(m.key, "- "), append(keys, "proxies"))
 	fix := "delete it; JSON has no comments, and dockerd's reference lists the keys"
 	if meant != "" {
 		fix = fmt.Sprintf("write %q", meant)
@@ -278,7 +278,7 @@ func (d *dockerd) checkFlags() {
 		switch gone := removed[flag.Name]; {
 		case flag.Name == "": // checkArguments has its spelling
 		case !known:
-			meant, fix := nearest(flag.Name, names), "delete it; dockerd --help lists the flags"
+			meant, fix := lint.Nearest(flag.Name, names), "delete it; dockerd --help lists the flags"
 			if keyed, isKey := byKey(flag.Name); isKey {
 				meant = keyed.Flag
 			}

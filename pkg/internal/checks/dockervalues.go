@@ -43,7 +43,7 @@ func (d *dockerd) checkValues() {
 		misfit func(string) string
 	}{
 		{"registry-mirror", d.misfitMirror}, {"insecure-registry", misfitRegistry}, {"host", misfitHost},
-		{"bip", misfitCIDR}, {"fixed-cidr", misfitCIDR}, {"fixed-cidr-v6", misfitCIDR},
+		{"bip", misfitBridge}, {"fixed-cidr", misfitCIDR}, {"fixed-cidr-v6", misfitCIDR},
 		{"dns", misfitIP}, {"ip", misfitIP}, {"default-gateway", misfitIP},
 		{"log-level", misfitLogLevel}, {"label", misfitPair}, {"exec-opt", misfitCgroupDriver},
 		{"default-runtime", d.misfitRuntime}, {"default-address-pool", misfitPool},
@@ -60,6 +60,7 @@ func (d *dockerd) checkValues() {
 				"write "+docker.CgroupDriverOption+"=systemd: `kubectl nodeprep apply --cgroup-driver systemd`")
 		}
 	}
+	d.checkUlimits()
 	d.checkStorage()
 	d.checkListeners()
 }
@@ -99,6 +100,13 @@ func misfitCIDR(text string) string {
 		return "an address with a prefix length, such as 172.26.0.1/16"
 	}
 	return ""
+}
+
+func misfitBridge(text string) string {
+	if network, err := netip.ParsePrefix(text); err == nil && network == network.Masked() && network.Bits() < 31 {
+		return fmt.Sprintf("the bridge's own address and not its network's: %s/%d", network.Addr().Next(), network.Bits())
+	}
+	return misfitCIDR(text)
 }
 
 func misfitIP(text string) string {
@@ -154,6 +162,16 @@ func misfitPool(text string) string {
 	return ""
 }
 
+func (d *dockerd) checkUlimits() {
+	limits, _ := d.member("default-ulimits")
+	for _, m := range limits.children {
+		var limit ulimit
+		if json.Unmarshal(m.raw, &limit) == nil && limit.Hard >= 0 && (limit.Soft < 0 || limit.Soft > limit.Hard) {
+			d.node.Report(badValue, m.pos, "no container starts: in default-ulimits, the Soft limit of "+m.key+" is above its Hard one", "raise Hard, or lower Soft")
+		}
+	}
+}
+
 var (
 	storageDrivers = []string{"overlay2", "fuse-overlayfs", "btrfs", "zfs", "vfs", "overlayfs", "native", "stargz", "aufs", "overlay", "devicemapper"}
 	removedDrivers = map[string]string{"aufs": "24.0", "overlay": "24.0", "devicemapper": "25.0"}
@@ -163,7 +181,7 @@ func (d *dockerd) checkStorage() {
 	driver := d.last("storage-driver")
 	d.checkRelease("", "the storage-driver "+driver.text, removedDrivers[driver.text], driver.pos, "use overlay2; images must then be pulled again")
 	// Any other name may be a plugin's.
-	if meant := nearest(driver.text, storageDrivers); meant != "" && meant != driver.text {
+	if meant := lint.Nearest(driver.text, storageDrivers); meant != "" && meant != driver.text {
 		d.node.Report(badValue.As(lint.Warning), driver.pos, "dockerd does not start unless a plugin gives it the storage-driver "+driver.text, "write "+meant)
 	}
 	for _, v := range d.values("storage-opt") {
@@ -176,8 +194,23 @@ func (d *dockerd) checkStorage() {
 	}
 }
 
+// listeners adds to dockerd's own addresses the ports that it takes from its socket unit.
+func (d *dockerd) listeners() []setting {
+	all := d.values("host")
+	if socket := d.node.Unit(dockerSocket); socket != nil && slices.ContainsFunc(all, func(v setting) bool { return v.text == "fd://" }) {
+		for _, s := range socket.List("Socket", "ListenStream") {
+			if _, err := strconv.Atoi(s.Value); err == nil {
+				all = append(all, setting{"tcp://[::]:" + s.Value, s.Pos})
+			} else if _, err := netip.ParseAddrPort(s.Value); err == nil {
+				all = append(all, setting{"tcp://" + s.Value, s.Pos})
+			}
+		}
+	}
+	return all
+}
+
 func (d *dockerd) checkListeners() {
-	for _, v := range d.values("host") {
+	for _, v := range d.listeners() {
 		address, err := url.Parse(v.text)
 		switch {
 		case err != nil:
@@ -219,6 +252,9 @@ func (d *dockerd) checkCombinations() {
 	systemd := slices.ContainsFunc(d.values("exec-opt"), func(v setting) bool { return strings.HasSuffix(v.text, "=systemd") })
 	if parent := d.last("cgroup-parent").text; parent != "" && systemd && !strings.HasSuffix(parent, ".slice") {
 		refuse("cgroup-parent", "with the systemd cgroup driver, cgroup-parent must be a slice", "give a name such as docker.slice")
+	}
+	if u, _ := d.node.Units().Load(containerdService); u != nil && u.Masked && strings.HasSuffix(d.last("containerd").text, "/run/containerd/containerd.sock") {
+		refuse("containerd", "it waits for containerd.service, which is masked", "run systemctl unmask containerd")
 	}
 	if m, _ := d.member("runtimes"); d.hasMember("runtimes", "runc") {
 		d.node.Report(badValue, m.pos, "dockerd does not start: the runtime name runc is reserved", "give the entry another name")

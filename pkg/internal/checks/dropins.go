@@ -79,7 +79,7 @@ func misspelledUnit(n *lint.Node, name string) string {
 			present = append(present, other)
 		}
 	}
-	if meant := nearest(unit.FullName(name), present); meant != name && (!strings.HasPrefix(name, "etcd") || name == "etcd") {
+	if meant := lint.Nearest(unit.FullName(name), present); meant != name && (!strings.HasPrefix(name, "etcd") || name == "etcd") {
 		return meant
 	}
 	return ""

@@ -45,6 +45,7 @@ func (s *subject) checkEnvironment() {
 		return
 	}
 	s.checkOverridden()
+	s.checkJoined()
 	if !slices.ContainsFunc(s.commands(), func(c unit.Command) bool { return c.Setting.Key == "ExecStart" && usesShell(c) }) {
 		s.checkUnexpanded()
 		s.checkUnusedFlags()
@@ -65,6 +66,11 @@ func (s *subject) checkEnvFile(file, text string) {
 	if first, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, format.BOM) {
 		for _, lost := range unit.ParseEnvFile(file, []byte(first[len(format.BOM):])) {
 			s.report(envFileSyntax, lost.Pos, "systemd skips "+lost.Name+", which follows a byte order mark", "save the file as UTF-8 without BOM")
+		}
+	}
+	for _, v := range unit.ParseEnvFile(file, []byte(text)) {
+		if last := s.env[v.Name]; last.Pos.File == file && losesFlags(v.Value, last) && !strings.Contains(last.Value, "$") {
+			s.report(variableOverridden, v.Pos, fmt.Sprintf("%s is set again on line %d, so these flags are lost", v.Name, last.Pos.Line), "put all the flags on one line")
 		}
 	}
 	for i, line := range strings.Split(text, "\n") {
@@ -101,14 +107,35 @@ func (s *subject) checkUnexpanded() {
 	}
 }
 
-// checkOverridden finds an Environment= that an empty line of a packaged env file cancels.
+func isProxyURL(name string) bool {
+	return strings.EqualFold(name, "HTTP_PROXY") || strings.EqualFold(name, "HTTPS_PROXY")
+}
+
+// checkJoined finds several assignments in one pair of quotes. Only of a proxy is it certain that no space belongs in it.
+func (s *subject) checkJoined() {
+	for _, v := range s.variables() {
+		if words := strings.Fields(v.Value); isProxyURL(v.Name) && len(words) > 1 && strings.Contains(words[1], "=") {
+			s.report(envFileSyntax, v.Pos, "the quotes make the next assignment a part of "+v.Name+", which is then no URL", "give each NAME=VALUE its own quotes")
+		}
+	}
+}
+
+// losesFlags reports whether text has a flag that the value which replaces it does not give at all.
+func losesFlags(text string, winner unit.Variable) bool {
+	return holdsFlags(text) && winner.Name != "" && slices.ContainsFunc(strings.Fields(text), func(word string) bool {
+		name, _, _ := strings.Cut(word, "=")
+		return holdsFlags(name) && !strings.Contains(winner.Value, name)
+	})
+}
+
+// checkOverridden finds an Environment= that an env file cancels, often by an empty line that a package ships.
 func (s *subject) checkOverridden() {
 	for _, setting := range s.List("Service", "Environment") {
 		for _, word := range s.Split(setting) {
 			name, text, _ := strings.Cut(word, "=")
-			if v := s.env[name]; holdsFlags(text) && v.Name != "" && v.Value == "" && s.isFromFile(v) && !isPackaged(setting.Pos.File) {
+			if v := s.env[name]; losesFlags(text, v) && s.isFromFile(v) && !isPackaged(setting.Pos.File) && (v.Value == "" || setting.Pos.File != s.Path) {
 				s.report(variableOverridden, setting.Pos,
-					fmt.Sprintf("%s is emptied again by %s: an EnvironmentFile= beats Environment= wherever it stands", name, v.Pos),
+					fmt.Sprintf("%s is set again by %s: an EnvironmentFile= beats Environment= wherever it stands", name, v.Pos),
 					"set "+name+" in "+v.Pos.File)
 			}
 		}
@@ -137,7 +164,7 @@ func (s *subject) checkUnusedFlags() {
 		return
 	}
 	program := path.Base(starts[0].Words[0])
-	if !slices.Contains([]string{"dockerd", "containerd", "kubelet"}, program) {
+	if !slices.Contains(daemons, program) {
 		return
 	}
 	given, used := map[string]bool{}, s.referenced()

@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,13 +17,19 @@ var (
 	delegate       = lint.Rule{Name: "runtime-delegate", Severity: lint.Warning}
 	mountNamespace = lint.Rule{Name: "runtime-mount-namespace", Severity: lint.Warning}
 	misplacedLimit = lint.Rule{Name: "runtime-limit-misplaced", Severity: lint.Warning}
+	cannotStart    = lint.Rule{Name: "runtime-cannot-start", Severity: lint.Error}
 
-	runtimeRules = []lint.Rule{killMode, delegate, mountNamespace, misplacedLimit}
+	runtimeRules = []lint.Rule{cannotStart, killMode, delegate, mountNamespace, misplacedLimit}
 )
 
 // checkRuntimeUnits looks at the unit that containers descend from: containerd's
 // or, where dockerd starts a containerd of its own, Docker's.
 func checkRuntimeUnits(n *lint.Node, d *dockerd) {
+	for _, name := range []string{dockerService, containerdService, kubeletService} {
+		if u := n.Unit(name); u != nil {
+			checkDaemon(n, u)
+		}
+	}
 	containerd := n.Unit(containerdService)
 	if containerd != nil {
 		checkParent(n, containerd, "containerd")
@@ -41,6 +48,24 @@ func checkRuntimeUnits(n *lint.Node, d *dockerd) {
 		checkInheritedLimits(d, containerd)
 	case d.last("containerd").text == "" && d.isOn("live-restore") && (hasPackagedUnits(n) || n.Live) && isEdited(d.unit):
 		checkParent(n, d.unit, "docker")
+	}
+}
+
+// checkDaemon minds only a program that the unit runs itself: a wrapper may fork, or go rootless.
+func checkDaemon(n *lint.Node, u *unit.Unit) {
+	starts, _ := u.Commands("ExecStart")
+	if len(starts) != 1 {
+		return
+	}
+	program := path.Base(starts[0].Words[0])
+	if !slices.Contains(daemons, program) {
+		return
+	}
+	if value(u, "Type") == "forking" {
+		n.Report(cannotStart, place(u, "Type"), fmt.Sprintf("%s stays in the foreground, so with Type=forking %s never finishes starting", program, u.Name), "delete Type=forking")
+	}
+	if user := value(u, "User"); program == "dockerd" && !slices.Contains([]string{"", "root", "0"}, user) && !strings.ContainsAny(starts[0].Prefix, "+!") {
+		n.Report(cannotStart, place(u, "User"), "dockerd exits unless it is root, and here it runs as User="+user, "delete User=; members of the group docker may use its socket")
 	}
 }
 

@@ -78,7 +78,7 @@ func (s *subject) checkKey(setting unit.Setting) {
 			return
 		}
 	}
-	switch meant := nearest(key, known); {
+	switch meant := lint.Nearest(key, known); {
 	case meant != "":
 		s.report(unknownKey, setting.Pos, ignored, "write "+meant+"=")
 	case key == strings.ToUpper(key) || strings.Contains(key, "_") || strings.HasPrefix(key, "export"):

@@ -20,6 +20,8 @@ const (
 	kubeletService    = "kubelet.service"
 )
 
+var daemons = []string{"dockerd", "containerd", "kubelet"}
+
 // Units checks the units that make the machine a node, and those that its
 // administrator wrote. The rest belong to the distribution, and are left alone.
 func Units() lint.Checker {

@@ -2,11 +2,13 @@ package containerd
 
 import (
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/kubelet"
 	"github.com/nodeprep/nodeprep/pkg/unit"
@@ -48,12 +50,16 @@ func (c *Config) Check(k *kubelet.Kubelet) {
 		c.checkKeys(f)
 	}
 	c.checkImports()
+	c.checkUnimported()
 	if list := c.criDisabled(); list.isSet() {
 		c.checkDisabled(list, k)
-		return
+		if !k.Uses(c.Socket()) {
+			return // nothing will use the plugin's settings
+		}
 	}
 	c.checkHandlers()
 	c.checkConflicts()
+	c.checkRegistryNames()
 	c.checkHosts(k.Uses(c.Socket()))
 }
 
@@ -176,6 +182,22 @@ func (c *Config) checkImports() {
 					fmt.Sprintf("before containerd 2 an import replaces a plugin's whole table, so this one discards what %s sets: %s", f.path, abridge(lost)),
 					"keep all of "+table.String()+" in one file")
 			}
+		}
+	}
+}
+
+// checkUnimported looks in the folders where installers put their files.
+func (c *Config) checkUnimported() {
+	for _, dir := range []string{"conf.d", "config.d"} {
+		// From 2.2 the default of imports names conf.d.
+		if c.main().path != defaultConfig || dir == "conf.d" && (c.release() == nil || c.since(2, 2)) {
+			continue
+		}
+		pattern := path.Join(path.Dir(defaultConfig), dir, "*.toml")
+		files, _ := fs.Glob(c.node.FS, host.Relative(pattern)) // the pattern is sound
+		if len(files) > 0 && !slices.ContainsFunc(c.paths(), func(name string) bool { return path.Dir(name) == path.Dir(pattern) }) {
+			c.node.Report(settingIgnored, unit.Pos{File: "/" + files[0]}, "containerd never reads this file: no imports of "+defaultConfig+" names it",
+				fmt.Sprintf("put imports = [%q] above the first table; before containerd 2 an import replaces a plugin's whole table", pattern))
 		}
 	}
 }

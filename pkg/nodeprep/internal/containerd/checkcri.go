@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
@@ -74,6 +75,16 @@ func (c *Config) checkConflicts() {
 	}
 }
 
+// checkRegistryNames finds tables that no image matches, since containerd looks them up by host.
+func (c *Config) checkRegistryNames() {
+	for _, table := range slices.Concat(c.members(registry.below("mirrors")), c.members(registry.below("configs"))) {
+		if _, name, isURL := strings.Cut(table.name(), "://"); isURL && !table.isZero() {
+			c.node.Report(settingIgnored, table.pos(), fmt.Sprintf("containerd ignores %s: it looks a registry up by its host, with no scheme", table),
+				fmt.Sprintf("name the table %q", strings.Split(name, "/")[0]))
+		}
+	}
+}
+
 // Drivers returns the cgroup driver of each runtime that has one, the default
 // runtime's first, and where it is decided; nothing if that cannot be told.
 func (c *Config) Drivers() (names []string, drivers []unit.Arg) {
@@ -92,3 +103,6 @@ func (c *Config) Drivers() (names []string, drivers []unit.Arg) {
 func (c *Config) NamesDriver() (names, known bool) {
 	return c.modern(), c.modern() || c.release() != nil
 }
+
+// LacksCRIv1 reports whether containerd is known to serve only the alpha version of CRI.
+func (c *Config) LacksCRIv1() bool { return c.release() != nil && !c.since(1, 6) }

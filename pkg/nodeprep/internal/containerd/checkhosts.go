@@ -31,25 +31,42 @@ func (c *Config) checkHosts(underKubelet bool) {
 				c.node.Report(hostsUnused, unit.Pos{File: file}, "containerd reads only a file called hosts.toml here", "rename it")
 			}
 		}
+		c.checkHubFolder(dir)
 		if file := path.Join("/", dir, hostsName); host.Exists(c.node.FS, file) {
 			c.node.Report(hostsUnused, unit.Pos{File: file}, "containerd reads a hosts.toml only in a registry's folder", "move it to "+path.Join(dir, "docker.io")+", or to _default for all registries")
 		}
 	}
-	if len(read) > 0 || !underKubelet {
+	if !underKubelet || slices.ContainsFunc(read, func(dir string) bool { return len(c.hostsFiles(dir, hostsName)) > 0 }) {
 		return
 	}
-	for _, dir := range filepath.SplitList(cmp.Or(stated.text(), defaultHostsDir)) {
+	candidates := filepath.SplitList(cmp.Or(stated.text(), defaultHostsDir))
+	if len(read) > 0 {
+		candidates = []string{defaultHostsDir, "/etc/containerd/cert.d"}
+	}
+	for _, dir := range candidates {
 		files := c.hostsFiles(dir, hostsName)
 		if len(files) == 0 {
 			continue
 		}
 		why, fix := "no config_path in effect names "+dir, mend
-		if stated.text() != "" {
+		if len(read) > 0 {
+			fix = fmt.Sprintf("set config_path to %q, or move the registries' folders to %s", dir, read[0])
+		} else if stated.text() != "" {
 			why = c.reader() + " pulls through its transfer service, which takes a config_path with a colon for one folder"
 		} else if legacy := c.legacyRegistry(); legacy.isSet() {
 			fix = fmt.Sprintf("delete %s at %s, then run %s", legacy, legacy.pos(), mend)
 		}
 		c.node.Report(hostsUnused, cmp.Or(stated.pos(), unit.Pos{File: files[0]}), "pulls for pods do not use "+abridge(files)+": "+why, fix)
+	}
+}
+
+// checkHubFolder finds Docker Hub's mirrors under the name of its server, and not the name in its images.
+func (c *Config) checkHubFolder(dir string) {
+	has := func(registry string) bool { return host.Exists(c.node.FS, path.Join("/", dir, registry, hostsName)) }
+	for _, server := range []string{"registry-1.docker.io", "index.docker.io", "hub.docker.com"} {
+		if has(server) && !has("docker.io") && !has("_default") {
+			c.node.Report(hostsUnused, unit.Pos{File: path.Join("/", dir, server, hostsName)}, "pulls from Docker Hub do not use this file: containerd looks in the folder docker.io", "rename the folder")
+		}
 	}
 }
 

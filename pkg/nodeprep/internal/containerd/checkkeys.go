@@ -21,6 +21,8 @@ var removedIn2 = map[string]string{
 	"tls":                        "put ca, client or skip_verify in the registry's hosts.toml",
 }
 
+var oftenAppended = []string{"version", "imports", "state", "disabled_plugins", "oom_score", "sandbox_image", "snapshotter", "default_runtime_name", "runtime_type"}
+
 // checkKeys holds a file against the keys that containerd knows: it skips any other, and exits on a wrong type.
 func (c *Config) checkKeys(f *file) {
 	c.walk(setting{f, f.root}, known().top, invalidValue, func(s setting) string {
@@ -83,8 +85,8 @@ func (c *Config) lookUp(keys *schema, table, s setting) *schema {
 			return inner
 		}
 	}
-	// A runtime's options are its own, but for a misspelling of one that we know.
-	if wildcard := keys.keys["*"]; wildcard != nil && (len(keys.keys) == 1 || len(keys.locate(s.name())) == 0) {
+	// A runtime's options are its own, but for a misspelling of one that we know, or a key that was added below the last table.
+	if wildcard := keys.keys["*"]; wildcard != nil && (len(keys.keys) == 1 || len(keys.locate(s.name())) == 0 && !slices.Contains(oftenAppended, s.name())) {
 		return wildcard
 	}
 	return nil

@@ -213,7 +213,8 @@ func (c *Config) Socket() string {
 	return cmp.Or(c.command.Flag("address", "a").Value, c.top("plugins", "io.containerd.server.v1.grpc", "address").text(), c.top("grpc", "address").text(), DefaultSocket)
 }
 
-func (c *Config) dataRoot() string {
+// DataRoot returns where containerd keeps images and containers.
+func (c *Config) DataRoot() string {
 	return path.Join("/", cmp.Or(c.command.Flag("root").Value, c.top("root").text(), defaultRoot))
 }
 

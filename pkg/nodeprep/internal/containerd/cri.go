@@ -38,7 +38,7 @@ const (
 
 // served returns what the plugin reports once it has loaded this configuration.
 func (c *Config) served() served {
-	s := served{servedRoot: c.dataRoot(), servedHosts: c.get(configPath).text()}
+	s := served{servedRoot: c.DataRoot(), servedHosts: c.get(configPath).text()}
 	if h := c.handlers()[0]; h.hasDriver() {
 		s[servedDriver] = c.driver(h).Value
 	}

@@ -172,7 +172,7 @@ func (e *editor) setDriver(driver string) {
 func (e *editor) setDataRoot(dir string) {
 	flag, stated := e.command.Flag("root"), e.top("root")
 	switch {
-	case dir == "" || dir == e.dataRoot():
+	case dir == "" || dir == e.DataRoot():
 	case flag.Value != "":
 		e.err = cmp.Or(e.err, fmt.Errorf("--data-root: %s: containerd's own --root flag overrides its files; take that out first", flag.Pos))
 	case stated.isSet():

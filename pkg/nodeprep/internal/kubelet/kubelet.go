@@ -1,19 +1,14 @@
-// Package kubelet reads what the kubelet expects of the container runtime.
+// Package kubelet reads the kubelet's configuration, and finds its faults.
 package kubelet
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
-	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/daemon"
 	"github.com/nodeprep/nodeprep/pkg/unit"
@@ -35,6 +30,8 @@ var (
 // Kubelet is the effective configuration of kubelet.service: its flags beat the
 // files in --config-dir, which beat --config. A value that cannot be known is empty.
 type Kubelet struct {
+	// Version returns nil where the node does not tell.
+	Version func() *version.Version
 	// Driver is the cgroup driver that it is configured with.
 	Driver unit.Arg
 	// Endpoint is the runtime's socket. For the built-in dockershim it is that one's.
@@ -42,21 +39,18 @@ type Kubelet struct {
 
 	node    *lint.Node
 	command daemon.Command
-	gate    string
+	// fields are those of all its files, in the order that they apply.
+	fields []field
+	// complete means that what no flag or field gives has its default.
+	complete bool
 	// assumed means that Driver is the default.
 	assumed bool
-}
-
-// configFile is the part of a KubeletConfiguration that concerns the runtime.
-type configFile struct {
-	Driver   yaml.Node         `yaml:"cgroupDriver"`
-	Endpoint yaml.Node         `yaml:"containerRuntimeEndpoint"`
-	Gates    map[string]string `yaml:"featureGates"`
 }
 
 // Load reads a node's kubelet. On a node with none, nothing is known.
 func Load(n *lint.Node) *Kubelet {
 	k := &Kubelet{node: n, command: daemon.CommandOf(n, "kubelet")}
+	k.Version = sync.OnceValue(func() *version.Version { return k.command.Version("kubelet") })
 	if !k.Installed() {
 		return k
 	}
@@ -64,24 +58,17 @@ func Load(n *lint.Node) *Kubelet {
 	complete, defaults := k.command.Complete && !k.command.Bare(), k.command.Pos
 	if file := k.command.Flag("config").Value; file != "" {
 		// kubeadm writes the file only when the node joins.
-		complete, defaults = k.read(n, file) && complete, unit.Pos{File: file}
+		complete, defaults = k.read(file) && complete, unit.Pos{File: file}
 	}
 	for _, file := range dropIns(n, k.command.Flag("config-dir").Value) {
-		complete = k.read(n, file) && complete
+		complete = k.read(file) && complete
 	}
-	k.Driver = cmp.Or(k.command.Flag("cgroup-driver"), k.Driver)
-	k.Endpoint = cmp.Or(k.command.Flag("container-runtime-endpoint"), k.Endpoint)
-	for _, gates := range k.command.Flags("feature-gates") {
-		for gate := range strings.SplitSeq(gates.Value, ",") {
-			if name, value, _ := strings.Cut(gate, "="); strings.TrimSpace(name) == driverGate {
-				k.gate = strings.TrimSpace(value)
-			}
-		}
-	}
+	k.Driver = k.value("cgroup-driver", "cgroupDriver")
+	k.Endpoint = k.value("container-runtime-endpoint", "containerRuntimeEndpoint")
 	if builtIn := k.command.Flag("container-runtime"); builtIn.Value == "docker" {
 		k.Endpoint = unit.Arg{Value: dockershim, Pos: builtIn.Pos}
 	}
-	if complete {
+	if k.complete = complete; complete {
 		k.assumeDefaults(defaults)
 	}
 	return k
@@ -94,77 +81,19 @@ func (k *Kubelet) assumeDefaults(pos unit.Pos) {
 	if k.Endpoint.Value != "" {
 		return
 	}
-	switch v := k.version(); {
+	switch v := k.Version(); {
 	case v == nil:
 	case v.LessThan(withoutDockershim):
 		k.Endpoint = unit.Arg{Value: dockershim, Pos: pos}
 	case v.AtLeast(withEndpointField):
 		k.Endpoint = unit.Arg{Value: defaultEndpoint, Pos: pos}
+	default:
+		k.Endpoint.Pos = k.command.Pos
 	}
-}
-
-// dropIns lists the files of --config-dir in the order that they apply.
-func dropIns(n *lint.Node, dir string) (files []string) {
-	if dir == "" {
-		return nil
-	}
-	n.Unreadable(dir, fs.WalkDir(n.FS, host.Relative(dir), func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && path.Ext(name) == ".conf" {
-			files = append(files, "/"+name)
-		}
-		return err
-	}))
-	return files
-}
-
-var yamlLine = regexp.MustCompile(`(?:line |\bL)(\d+)`)
-
-// read takes in one configuration file, and reports whether it could.
-func (k *Kubelet) read(n *lint.Node, file string) bool {
-	data, ok := n.Read(file)
-	if !ok {
-		return false
-	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil {
-		pos := unit.Pos{File: file}
-		if lines := yamlLine.FindAllStringSubmatch(err.Error(), -1); lines != nil {
-			pos.Line, _ = strconv.Atoi(lines[len(lines)-1][1])
-		}
-		n.Report(lint.FileMalformed, pos, "not valid YAML, so the kubelet exits at start", "correct the line; YAML is indented with spaces, not tabs")
-		return false
-	}
-	config, err := decode(&document)
-	if err != nil {
-		n.Report(lint.FileMalformed, unit.Pos{File: file, Line: 1}, "not a KubeletConfiguration, so the kubelet exits at start", "restore the file")
-		return false
-	}
-	set := func(value *unit.Arg, node yaml.Node) {
-		if node.Value != "" && node.ShortTag() != "!!null" {
-			*value = unit.Arg{Value: node.Value, Pos: unit.Pos{File: file, Line: node.Line}}
-		}
-	}
-	set(&k.Driver, config.Driver)
-	set(&k.Endpoint, config.Endpoint)
-	k.gate = cmp.Or(config.Gates[driverGate], k.gate)
-	return true
-}
-
-// decode lets the last of a repeated key win, as the kubelet does after a warning.
-func decode(document *yaml.Node) (config configFile, err error) {
-	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
-		return config, errors.New("not a mapping")
-	}
-	for pairs := document.Content[0].Content; len(pairs) > 1 && err == nil; pairs = pairs[2:] {
-		err = (&yaml.Node{Kind: yaml.MappingNode, Content: pairs[:2]}).Decode(&config)
-	}
-	return config, err
 }
 
 // Installed reports whether the node has a kubelet.service.
 func (k *Kubelet) Installed() bool { return k.command.Unit != nil }
-
-func (k *Kubelet) version() *version.Version { return k.command.Version("kubelet") }
 
 // DriverIsStated reports whether a flag or a file gives Driver.
 func (k *Kubelet) DriverIsStated() bool { return !k.assumed }
@@ -177,7 +106,7 @@ func (k *Kubelet) LostDockershim() bool {
 	if k.command.Flag("container-runtime").Value != "docker" && (!k.Uses(dockershim) || k.node.Unit("cri-docker.service") != nil || k.node.Unit("cri-dockerd.service") != nil) {
 		return false
 	}
-	v := k.version()
+	v := k.Version()
 	return v != nil && v.AtLeast(withoutDockershim)
 }
 
@@ -197,9 +126,24 @@ func (k *Kubelet) Uses(socket string) bool {
 
 // AsksRuntime reports whether the kubelet prefers the cgroup driver that a runtime names through CRI to its own.
 func (k *Kubelet) AsksRuntime() (asks, known bool) {
-	if on, err := strconv.ParseBool(k.gate); err == nil {
+	if on, err := strconv.ParseBool(k.pairs("feature-gates", "featureGates")[driverGate].Value); err == nil {
 		return on, true
 	}
-	v := k.version()
+	v := k.Version()
 	return v != nil && v.AtLeast(asksRuntime), v != nil
+}
+
+// FailsOnSwap reports whether the kubelet is known to exit on a node with swap.
+func (k *Kubelet) FailsOnSwap() bool {
+	return k.complete && k.isOn("fail-swap-on", "failSwapOn")
+}
+
+// LacksEndpoint reports whether the kubelet is given no endpoint, and has no default for it.
+func (k *Kubelet) LacksEndpoint() bool {
+	return k.complete && k.Endpoint.Value == "" && k.Version() != nil
+}
+
+// IgnoresEndpoint reports whether the kubelet is given another runtime's endpoint, but not told to leave its dockershim.
+func (k *Kubelet) IgnoresEndpoint() bool {
+	return k.complete && k.Version() != nil && k.Version().LessThan(withoutDockershim) && !k.UsesDocker() && k.command.Flag("container-runtime").Value == ""
 }

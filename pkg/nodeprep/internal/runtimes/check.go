@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -20,38 +21,31 @@ var (
 	driverMismatch = lint.Rule{Name: "cgroup-driver-mismatch", Severity: lint.Error}
 	wrongEndpoint  = lint.Rule{Name: "kubelet-runtime-endpoint", Severity: lint.Error}
 	misplacedProxy = lint.Rule{Name: "runtime-proxy-misplaced", Severity: lint.Warning}
+	swapOn         = lint.Rule{Name: "kubelet-swap", Severity: lint.Warning}
+	lateMount      = lint.Rule{Name: "runtime-mount-order", Severity: lint.Warning}
 )
 
-// Checker has the rules for containerd, and for the kubelet's side of both runtimes.
-var Checker = lint.Checker{Rules: append(containerd.Rules(), driverMismatch, wrongEndpoint, misplacedProxy), Check: check}
+// Checker has the rules for containerd and the kubelet, and for what both runtimes share.
+var Checker = lint.Checker{
+	Rules: slices.Concat(containerd.Rules(), kubelet.Rules(), []lint.Rule{driverMismatch, wrongEndpoint, misplacedProxy, swapOn, lateMount}),
+	Check: check,
+}
 
 func check(n *lint.Node) {
 	k, config := kubelet.Load(n), containerd.Load(n)
 	config.Check(k)
+	k.Check()
+	checkFstab(n, k, config)
 	checkEndpoint(n, k, config)
 	checkProxy(n, k)
 	switch {
 	case k.Driver.Value == "":
 	case !validDriver(k.Driver.Value):
 		n.Report(driverMismatch, k.Driver.Pos, fmt.Sprintf("the kubelet knows no cgroup driver %q, and exits", k.Driver.Value), "write systemd or cgroupfs")
-	case k.UsesDocker():
+	case usesDocker(k, config):
 		checkDockerDriver(n, k)
 	case k.Uses(config.Socket()):
 		checkContainerdDrivers(n, k, config)
-	}
-}
-
-func checkEndpoint(n *lint.Node, k *kubelet.Kubelet, config *containerd.Config) {
-	switch {
-	case k.LostDockershim():
-		n.Report(wrongEndpoint, k.Endpoint.Pos, "the kubelet has had no dockershim since 1.24, and exits",
-			"install cri-dockerd or use containerd, and name its socket in --container-runtime-endpoint")
-	case k.Uses(containerd.DefaultSocket) && !k.Uses(config.Socket()):
-		n.Report(wrongEndpoint, k.Endpoint.Pos, fmt.Sprintf("the kubelet looks for containerd at %s, but that listens on %s", containerd.DefaultSocket, config.Socket()),
-			"set the kubelet's endpoint to unix://"+config.Socket())
-	case k.Uses(docker.DefaultSocket):
-		n.Report(wrongEndpoint, k.Endpoint.Pos, "the kubelet's endpoint is dockerd's socket, which does not speak CRI, so the kubelet exits",
-			"name the socket of cri-dockerd or containerd")
 	}
 }
 

@@ -23,14 +23,20 @@ const (
 	daemonJSON  = "etc/docker/daemon.json"
 	dpkg        = "var/lib/dpkg/status"
 
-	cri         = `plugins."io.containerd.grpc.v1.cri"`
-	onSystemd   = "[" + cri + ".containerd.runtimes.runc]\nruntime_type = 'io.containerd.runc.v2'\noptions.SystemdCgroup = true\n"
-	sound       = "version = 2\n" + onSystemd
-	withHosts   = sound + "[" + cri + ".registry]\nconfig_path = '/etc/containerd/certs.d'\n"
-	version3    = "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]\nSystemdCgroup = true\n"
-	mirror      = "[host.'https://mirror.example.com']\ncapabilities = ['pull', 'resolve']\n"
-	dockerStart = "[Service]\nExecStart=/usr/bin/dockerd\n"
-	absent      = "\x00"
+	cri       = `plugins."io.containerd.grpc.v1.cri"`
+	onSystemd = "[" + cri + ".containerd.runtimes.runc]\nruntime_type = 'io.containerd.runc.v2'\noptions.SystemdCgroup = true\n"
+	sound     = "version = 2\n" + onSystemd
+	withHosts = sound + "[" + cri + ".registry]\nconfig_path = '/etc/containerd/certs.d'\n"
+	version3  = "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]\nSystemdCgroup = true\n"
+	mirror    = "[host.'https://mirror.example.com']\ncapabilities = ['pull', 'resolve']\n"
+	// kubeletConfig takes further fields from line 5.
+	kubeletConfig = "\ncgroupDriver: systemd\n" + typed
+	typed         = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+	dockerStart   = "[Service]\nExecStart=/usr/bin/dockerd\n"
+	endpoint      = "ARGS=--container-runtime-endpoint="
+	enabled       = "etc/systemd/system/multi-user.target.wants/"
+	swap          = "/swap.img none swap sw 0 0\n"
+	absent        = "\x00"
 )
 
 type files map[string]string
@@ -49,7 +55,7 @@ func kubeadmNode(changes files, live bool) *lint.Node {
 		config:      sound,
 		runtimeUnit: "[Service]\nExecStart=/usr/bin/containerd\n",
 		kubeletUnit: "[Service]\nEnvironmentFile=-/etc/default/kubelet\nExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml $ARGS\n",
-		kubeletYAML: "kind: KubeletConfiguration\ncgroupDriver: systemd\n",
+		kubeletYAML: kubeletConfig,
 		dpkg:        installed("containerd.io=1.7.27-1", "kubelet=1.30.1-1"),
 	}
 	maps.Copy(all, changes)
@@ -83,11 +89,11 @@ func TestRules(t *testing.T) {
 
 		"no file at all":         {changes: files{config: absent}, want: []string{"error cgroup-driver-mismatch config.yaml:2"}},
 		"flag beats file":        {changes: files{kubeletEnv: "\nARGS=--cgroup_driver cgroupfs"}, want: []string{"error cgroup-driver-mismatch kubelet:2"}},
-		"flag mends file":        {changes: files{kubeletEnv: "ARGS=--cgroup-driver=systemd", kubeletYAML: "cgroupDriver: cgroupfs\n"}},
-		"kubelet's default":      {changes: files{kubeletYAML: `{"kind": "KubeletConfiguration"}`}, want: []string{"error cgroup-driver-mismatch config.toml:4"}},
-		"repeated key":           {changes: files{kubeletYAML: "\ufeffcgroupDriver: cgroupfs\r\ncgroupDriver: 'systemd'\r\n"}},
-		"config-dir":             {changes: files{kubeletEnv: "ARGS=--config-dir=/etc/k", "etc/k/1.conf": "cgroupDriver: cgroupfs", "etc/k/2.txt": "cgroupDriver: systemd"}, want: []string{"error cgroup-driver-mismatch config.toml:4"}},
-		"no such driver":         {changes: files{kubeletYAML: "cgroupDriver: Systemd"}, want: []string{"error cgroup-driver-mismatch config.yaml:1"}},
+		"flag mends file":        {changes: files{kubeletEnv: "ARGS=--cgroup-driver=systemd", kubeletYAML: "cgroupDriver: cgroupfs\n" + typed}},
+		"kubelet's default":      {changes: files{kubeletYAML: `{"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io/v1beta1"}`}, want: []string{"error cgroup-driver-mismatch config.toml:4"}},
+		"repeated key":           {changes: files{kubeletYAML: "\ufeffcgroupDriver: cgroupfs\r\ncgroupDriver: 'systemd'\r\n" + typed}, want: []string{"warning kubelet-setting-ignored config.yaml:2"}},
+		"config-dir":             {changes: files{kubeletEnv: "ARGS=--config-dir=/etc/k", "etc/k/1.conf": typed + "cgroupDriver: cgroupfs", "etc/k/2.txt": "cgroupDriver: systemd"}, want: []string{"error cgroup-driver-mismatch config.toml:4"}},
+		"no such driver":         {changes: files{kubeletYAML: "cgroupDriver: Systemd\n" + typed}, want: []string{"error cgroup-driver-mismatch config.yaml:1"}},
 		"kubelet's file broken":  {changes: files{kubeletYAML: "a: 1\nb: 2\n\tcgroupDriver: systemd\n"}, want: []string{"error file-malformed config.yaml:3"}},
 		"kubelet asks":           {changes: files{config: "version = 3\n", dpkg: modern}},
 		"kubelet may not ask":    {changes: files{config: "version = 3\n", dpkg: modern, kubeletEnv: "ARGS=--feature-gates=A=true,KubeletCgroupDriverFromCRI=false"}, want: []string{"error cgroup-driver-mismatch config.yaml:2"}},
@@ -99,10 +105,46 @@ func TestRules(t *testing.T) {
 		"Docker on cgroup v1":    {changes: files{dpkg: onDocker, dockerUnit: dockerStart}, live: true, want: []string{"error cgroup-driver-mismatch config.yaml:2"}},
 		"Docker on cgroup v2":    {changes: files{dpkg: onDocker, dockerUnit: dockerStart, "sys/fs/cgroup/cgroup.controllers": ""}, live: true},
 		"cri-dockerd":            {changes: files{kubeletEnv: criDocker, dockerUnit: dockerStart, daemonJSON: "{\n" + `"exec-opts": ["native.cgroupdriver=cgroupfs"]}`}, want: []string{"error cgroup-driver-mismatch daemon.json:2"}},
-		"dockershim is gone":     {changes: files{kubeletEnv: "ARGS=--container-runtime=docker"}, want: []string{"error kubelet-runtime-endpoint kubelet:1"}},
+		"dockershim is gone":     {changes: files{kubeletEnv: "ARGS=--container-runtime=docker", dpkg: installed("kubelet=1.24.1")}, want: []string{"error kubelet-runtime-endpoint kubelet:1"}},
 		"dockerd's socket":       {changes: files{kubeletEnv: "ARGS=--container-runtime-endpoint=unix:///run/docker.sock"}, want: []string{"error kubelet-runtime-endpoint kubelet:1"}},
 		"socket moved":           {changes: files{config: sound + "[grpc]\naddress = '/run/c.sock'\n"}, want: []string{"error kubelet-runtime-endpoint config.yaml:0"}},
 		"socket moved, followed": {changes: files{config: sound + "[grpc]\naddress = '/run/c.sock'\n", kubeletEnv: "ARGS=--container-runtime-endpoint=unix:///var/run/c.sock"}},
+
+		"containerd as dockershim": {changes: files{config: sound + "[grpc]\naddress = '/run/dockershim.sock'\n", kubeletEnv: endpoint + "unix:///run/dockershim.sock"}},
+		"two slashes":              {changes: files{kubeletEnv: endpoint + "unix://run/containerd/containerd.sock"}, want: []string{"error kubelet-runtime-endpoint kubelet:1"}},
+		"socket's folder left out": {changes: files{kubeletEnv: endpoint + "unix:///run/containerd.sock"}, want: []string{"error kubelet-runtime-endpoint kubelet:1"}},
+		"no endpoint on 1.26":      {changes: files{dpkg: installed("kubelet=1.26.1")}, want: []string{"error kubelet-runtime-endpoint kubelet.service:3"}},
+		"not remote on 1.23":       {changes: files{dpkg: onDocker, kubeletEnv: endpoint + "/run/containerd/containerd.sock"}, want: []string{"warning kubelet-runtime-endpoint kubelet:1"}},
+		"containerd too old":       {changes: files{dpkg: installed("containerd=1.4.13", "kubelet=1.30.1")}, want: []string{"error kubelet-runtime-endpoint config.yaml:0"}},
+		"containerd not enabled":   {changes: files{enabled + "kubelet.service": ""}, want: []string{"warning kubelet-runtime-endpoint containerd.service:0"}},
+		"containerd enabled":       {changes: files{enabled + "kubelet.service": "", enabled + "containerd.service": ""}},
+		"containerd wanted":        {changes: files{enabled + "kubelet.service": "", dockerUnit: "[Unit]\nWants=containerd.service\n"}},
+
+		"sound flags":              {changes: files{kubeletEnv: "ARGS=-v 2 --max_pods 9 --vendor-only x --rotate-certificates --node-labels=a=b,node.kubernetes.io/c --register-with-taints=a=b:NoSchedule"}},
+		"sound fields":             {changes: files{kubeletYAML: kubeletConfig + "failSwapOn: no\nclusterDNS:\nsyncFrequency: 0s\nofLaterRelease: 1\nkubeReserved: &a {cpu: '1', pid: 1k}\nsystemReserved: *a\ncpuManagerPolicy: static\n"}},
+		"removed flag":             {changes: files{kubeletEnv: "ARGS=--network-plugin=cni"}, want: []string{"error kubelet-unknown-option kubelet:1"}},
+		"flag not yet removed":     {changes: files{kubeletEnv: "ARGS=--pod-infra-container-image pause"}},
+		"flag of no known release": {changes: files{kubeletEnv: "ARGS=--network-plugin=cni", dpkg: absent}, want: []string{"info kubelet-unknown-option kubelet:1"}},
+		"misspelt field":           {changes: files{kubeletYAML: kubeletConfig + "maxpods: 9\n"}, want: []string{"warning kubelet-setting-ignored config.yaml:5"}},
+		"one address for a list":   {changes: files{kubeletYAML: kubeletConfig + "clusterDNS: 10.96.0.10\n"}, want: []string{"error kubelet-invalid-value config.yaml:5"}},
+		"no quantity":              {changes: files{kubeletYAML: kubeletConfig + "kubeReserved:\n  memory: 1GB\n"}, want: []string{"error kubelet-invalid-value config.yaml:6"}},
+		"node-ip by name":          {changes: files{kubeletEnv: "ARGS=--node-ip=eth0"}, want: []string{"warning kubelet-setting-ignored kubelet:1"}},
+		"static with no reserve":   {changes: files{kubeletYAML: kubeletConfig + "cpuManagerPolicy: static\n"}, want: []string{"error kubelet-conflict config.yaml:5"}},
+		"Red Hat's file on Debian": {changes: files{"etc/sysconfig/kubelet": "ARGS=--v=2"}, want: []string{"warning kubelet-setting-ignored kubelet:1"}},
+
+		"swap":                 {changes: files{"etc/fstab": "#" + swap + swap}, want: []string{"warning kubelet-swap fstab:2"}},
+		"swap allowed":         {changes: files{"etc/fstab": swap, kubeletEnv: "ARGS=--fail-swap-on=false"}},
+		"swap before the join": {changes: files{"etc/fstab": swap, kubeletYAML: absent}},
+		"swap turned off":      {changes: files{"etc/fstab": swap, "etc/systemd/system/a.service": "[Service]\nExecStart=/sbin/swapoff -a\n"}},
+		"late data root":       {changes: files{"etc/fstab": "a /var ext4 nofail\nb /var/lib/c ext4 nofail\nc /var/lib ext4 defaults"}, want: []string{"warning runtime-mount-order fstab:1"}},
+		"data root awaited":    {changes: files{"etc/fstab": "a /var ext4 nofail", "etc/systemd/system/containerd.service.d/a.conf": "[Unit]\nRequiresMountsFor=/var/lib/containerd\n"}},
+
+		"file not imported":        {changes: files{"etc/containerd/conf.d/a.toml": sound}, want: []string{"warning containerd-setting-ignored a.toml:0"}},
+		"key appended to options":  {changes: files{config: sound + "options.sandbox_image = 'a'\n"}, want: []string{"warning containerd-setting-ignored config.toml:5"}},
+		"registry with a scheme":   {changes: files{config: withHosts + "configs.'https://a'.auth.username = 'a'\n"}, want: []string{"warning containerd-setting-ignored config.toml:7"}},
+		"config_path misspelt":     {changes: files{config: strings.Replace(withHosts, "certs.d", "cert.d", 1), hostsFile: mirror}, want: []string{"warning containerd-hosts-unused config.toml:6"}},
+		"Docker Hub by its server": {changes: files{config: withHosts, "etc/containerd/certs.d/registry-1.docker.io/hosts.toml": mirror}, want: []string{"warning containerd-hosts-unused hosts.toml:0"}},
+		"CRI off hides nothing":    {changes: files{config: "disabled_plugins = ['cri']\n[plugins.cri]\nsystemd_cgroup = true\n"}, want: []string{"error containerd-cri-disabled config.toml:1", "error containerd-conflict config.toml:3"}},
 
 		"CRI off":                 {changes: files{config: "\ndisabled_plugins = ['cri']\n"}, want: []string{"error containerd-cri-disabled config.toml:2"}},
 		"CRI off before the join": {changes: files{config: "disabled_plugins = ['cri']\n", kubeletYAML: absent}, want: []string{"warning containerd-cri-disabled config.toml:1"}},

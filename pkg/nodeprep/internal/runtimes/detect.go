@@ -37,7 +37,7 @@ func Choose(n *lint.Node, s spec.Runtime) Choice {
 	switch {
 	case s.Name != "":
 		c.Name, c.Why = s.Name, "--runtime says so"
-	case k.UsesDocker():
+	case usesDocker(k, containerd.Load(n)):
 		c.Why = uses
 	case k.Endpoint.Value != "":
 		// A socket that containerd has been moved away from is still containerd's.
@@ -85,10 +85,10 @@ func (c Choice) Refuse(s, stored spec.Runtime) error {
 }
 
 func (c Choice) mustMatchKubelet() bool {
-	if c.Name == spec.Docker {
-		return c.Kubelet.UsesDocker() && !dockerDecides(c.Kubelet)
-	}
 	config := containerd.Load(c.node)
+	if c.Name == spec.Docker {
+		return usesDocker(c.Kubelet, config) && !dockerDecides(c.Kubelet)
+	}
 	severity, matters := containerdMismatch(config, c.Kubelet)
 	return c.Kubelet.Uses(config.Socket()) && matters && severity == lint.Error
 }

@@ -1,9 +1,9 @@
-package checks
+package lint
 
 import "strings"
 
-// nearest returns the name that word is probably a slip for, or "".
-func nearest(word string, names []string) string {
+// Nearest returns the name that word is probably a slip for, or "".
+func Nearest(word string, names []string) string {
 	best, limit := "", min(2, len(word)/4)
 	word = strings.ToLower(word)
 	for _, name := range names {

@@ -1,0 +1,79 @@
+package kubelet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func (k *Kubelet) checkValues() {
+	gates := k.pairs("feature-gates", "featureGates")
+	for _, name := range slices.Sorted(maps.Keys(gates)) {
+		if minor := known().lostGates[name]; minor > 0 {
+			k.reportLost(gates[name].Pos, "the feature gate "+name, minor)
+		}
+	}
+	labels := k.pairs("node-labels", "")
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		if v := k.Version(); isReservedLabel(name) && (v == nil || v.Minor() >= 16) {
+			k.node.Report(invalidValue, labels[name].Pos, exits+"--node-labels may not set "+name, "delete it, and set the label with kubectl label node")
+		}
+	}
+	for _, reserved := range [][2]string{{"kube-reserved", "kubeReserved"}, {"system-reserved", "systemReserved"}} {
+		amounts := k.pairs(reserved[0], reserved[1])
+		for _, name := range slices.Sorted(maps.Keys(amounts)) {
+			if amount := amounts[name]; amount.Value != "" && !quantity.MatchString(amount.Value) {
+				k.node.Report(invalidValue, amount.Pos, fmt.Sprintf("%sthe reserved %s cannot be %s", exits, name, amount.Value), "give a quantity such as 100m, 512Mi or 1Gi")
+			}
+		}
+	}
+	for _, taints := range k.command.Flags("register-with-taints") {
+		for taint := range strings.SplitSeq(taints.Value, ",") {
+			if _, effect, stated := strings.Cut(taint, ":"); (stated || strings.Contains(taint, "=")) && k.command.Complete &&
+				!slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect) {
+				k.node.Report(invalidValue, taints.Pos, exits+"--register-with-taints cannot be "+taint, "write KEY=VALUE:NoSchedule, :PreferNoSchedule or :NoExecute")
+			}
+		}
+	}
+	// Earlier releases only log it, and choose an address themselves.
+	if ip := k.command.Flag("node-ip"); ip.Value != "" && !strings.ContainsAny(ip.Value, ",$`") && net.ParseIP(strings.TrimSpace(ip.Value)) == nil {
+		k.node.Report(settingIgnored, ip.Pos, "the kubelet ignores --node-ip "+ip.Value+", which is no IP address", "give the node's address, with no prefix length")
+	}
+}
+
+var quantity = regexp.MustCompile(`^\+?[\d.]+([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$`)
+
+// isReservedLabel reports whether a label is in Kubernetes' own namespaces, and not among those that a node may give itself.
+func isReservedLabel(label string) bool {
+	namespace, _, qualified := strings.Cut(label, "/")
+	within := func(domain string) bool { return qualified && strings.HasSuffix("."+namespace, "."+domain) }
+	return (within("kubernetes.io") || within("k8s.io")) && !within("kubelet.kubernetes.io") && !within("node.kubernetes.io") &&
+		!slices.Contains(strings.Fields(`kubernetes.io/hostname kubernetes.io/os kubernetes.io/arch kubernetes.io/instance-type
+			topology.kubernetes.io/zone topology.kubernetes.io/region failure-domain.kubernetes.io/zone failure-domain.kubernetes.io/region
+			failure-domain.beta.kubernetes.io/zone failure-domain.beta.kubernetes.io/region
+			beta.kubernetes.io/instance-type beta.kubernetes.io/os beta.kubernetes.io/arch`), label)
+}
+
+func (k *Kubelet) checkCombinations() {
+	high, low := k.value("image-gc-high-threshold", "imageGCHighThresholdPercent"), k.value("image-gc-low-threshold", "imageGCLowThresholdPercent")
+	highest, highErr := strconv.Atoi(cmp.Or(high.Value, "85"))
+	if lowest, err := strconv.Atoi(cmp.Or(low.Value, "80")); err == nil && highErr == nil && lowest >= highest {
+		k.node.Report(conflict, cmp.Or(high, low).Pos,
+			fmt.Sprintf("%simageGCLowThresholdPercent (%d) must be less than imageGCHighThresholdPercent (%d)", exits, lowest, highest), "set both")
+	}
+	enforced := k.value("enforce-node-allocatable", "enforceNodeAllocatable")
+	for _, owner := range []string{"kube", "system"} {
+		if slices.Contains(strings.Split(enforced.Value, ","), owner+"-reserved") && k.value(owner+"-reserved-cgroup", owner+"ReservedCgroup").Value == "" {
+			k.node.Report(conflict, enforced.Pos, fmt.Sprintf("%senforceNodeAllocatable has %s-reserved, which needs %[2]sReservedCgroup", exits, owner), "name the cgroup, or enforce only pods")
+		}
+	}
+	reserved := k.pairs("kube-reserved", "kubeReserved")["cpu"].Value + k.pairs("system-reserved", "systemReserved")["cpu"].Value + k.value("reserved-cpus", "reservedSystemCPUs").Value
+	if policy := k.value("cpu-manager-policy", "cpuManagerPolicy"); policy.Value == "static" && reserved == "" {
+		k.node.Report(conflict, policy.Pos, exits+"the static cpuManagerPolicy needs reserved CPU", "set reservedSystemCPUs, or cpu in kubeReserved or systemReserved")
+	}
+}

@@ -1,0 +1,81 @@
+package runtimes
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/containerd"
+	"github.com/nodeprep/nodeprep/pkg/nodeprep/internal/kubelet"
+	"github.com/nodeprep/nodeprep/pkg/unit"
+)
+
+// usesDocker minds that containerd may listen where dockershim did, as on older EKS nodes.
+func usesDocker(k *kubelet.Kubelet, config *containerd.Config) bool {
+	return k.UsesDocker() && !k.Uses(config.Socket())
+}
+
+func checkEndpoint(n *lint.Node, k *kubelet.Kubelet, config *containerd.Config) {
+	report := func(message, fix string) { n.Report(wrongEndpoint, k.Endpoint.Pos, message, fix) }
+	socket, hasScheme := strings.CutPrefix(k.Endpoint.Value, "unix://")
+	switch {
+	case k.LacksEndpoint():
+		report("from 1.24 to 1.26 the kubelet has no default runtime, and exits", "give --container-runtime-endpoint=unix://"+config.Socket())
+	case k.IgnoresEndpoint():
+		n.Report(wrongEndpoint.As(lint.Warning), k.Endpoint.Pos, "before 1.24 the kubelet uses its dockershim, whatever the endpoint says", "add --container-runtime=remote")
+	case hasScheme && !path.IsAbs(socket):
+		report("the kubelet takes the first folder of "+k.Endpoint.Value+" for a host, finds no runtime, and exits", "write unix:///"+socket)
+	case k.Uses(config.Socket()):
+		checkContainerdServes(n, k, config)
+	case k.LostDockershim():
+		report("the kubelet has had no dockershim since 1.24, and exits", "install cri-dockerd or use containerd, and name its socket in --container-runtime-endpoint")
+	case k.Uses(containerd.DefaultSocket), config.Installed() && isNearDefault(k) && !host.Exists(n.FS, socket):
+		report(fmt.Sprintf("the kubelet looks for containerd at %s, but that listens on %s", socket, config.Socket()), "set the kubelet's endpoint to unix://"+config.Socket())
+	case k.Uses(docker.DefaultSocket):
+		report("the kubelet's endpoint is dockerd's socket, which does not speak CRI, so the kubelet exits", "name the socket of cri-dockerd or containerd")
+	}
+}
+
+// isNearDefault knows the usual slips; any other path may be a second containerd's.
+func isNearDefault(k *kubelet.Kubelet) bool {
+	return slices.ContainsFunc([]string{"/run/containerd.sock", "/run/containerd", "/run/containerd/containerd", containerd.DefaultSocket + "et"}, k.Uses)
+}
+
+func checkContainerdServes(n *lint.Node, k *kubelet.Kubelet, config *containerd.Config) {
+	u, _ := n.Units().Load(containerd.Unit) // the rules for units report one that cannot be read
+	switch v := k.Version(); {
+	case u != nil && u.Masked:
+		n.Report(wrongEndpoint, unit.Pos{File: unit.AdminDir + "/" + containerd.Unit}, "containerd.service is masked, so the kubelet finds no runtime and exits",
+			"run systemctl unmask containerd")
+	case v != nil && v.Minor() >= 26 && config.LacksCRIv1():
+		n.Report(wrongEndpoint, k.Endpoint.Pos, fmt.Sprintf("kubelet %s needs version 1 of CRI, which this containerd does not serve, and exits", v), "upgrade containerd to 1.6 or later")
+	case u != nil && isEnabled(n, "kubelet.service") && !isEnabled(n, containerd.Unit) && !isPulledIn(n, containerd.Unit):
+		n.Report(wrongEndpoint.As(lint.Warning), unit.Pos{File: u.Path}, "containerd.service is not enabled and no unit wants it, so after a reboot the kubelet finds no runtime",
+			"run systemctl enable containerd")
+	}
+}
+
+func isEnabled(n *lint.Node, service string) bool {
+	_, err := fs.Lstat(n.FS, host.Relative(unit.AdminDir+"/multi-user.target.wants/"+service))
+	return err == nil
+}
+
+// isPulledIn reads every unit, so it is asked last.
+func isPulledIn(n *lint.Node, service string) bool {
+	for _, dir := range []string{"etc", "run", "lib", "usr/lib"} {
+		// Targets may be missing from a copy, and Flatcar upholds its runtimes in their drop-ins.
+		for _, pattern := range []string{"*/" + service, "multi-user.target.d/*"} {
+			if links, _ := fs.Glob(n.FS, dir+"/systemd/system/"+pattern); len(links) > 0 {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(n.Services(), func(u *unit.Unit) bool {
+		return slices.Contains(slices.Concat(u.Words("Unit", "Wants"), u.Words("Unit", "Requires"), u.Words("Unit", "BindsTo")), service)
+	})
+}
