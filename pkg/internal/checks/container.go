@@ -113,7 +113,8 @@ func (s *subject) checkCleanUp(run unit.DockerCall) {
 	for _, call := range s.calls {
 		key := call.Command.Setting.Key
 		// A failed start runs ExecStopPost= too, so the next one succeeds.
-		cleared = cleared || call.Verb == "rm" && (key == "ExecStartPre" || key == "ExecStopPost")
+		removes := call.Verb == "rm" && (!isDirect(call) || slices.ContainsFunc(call.Args, func(arg unit.Arg) bool { return arg.Value == name }))
+		cleared = cleared || removes && (key == "ExecStartPre" || key == "ExecStopPost")
 		needsContainer := call.Verb == "stop" || call.Verb == "kill" || call.Verb == "rm" && !switchedOn(call, "force")
 		if key == "ExecStartPre" && needsContainer && isDirect(call) && call.ContainerName() == name && !strings.Contains(call.Command.Prefix, "-") {
 			s.report(cleanUpFails, call.Command.Setting.Pos,

@@ -31,6 +31,11 @@ func withStandIn(n *lint.Node, name string) fs.FS {
 // checkDropInDirs finds drop-ins that systemd never reads. It returns the
 // node's services of which there are only drop-ins.
 func checkDropInDirs(n *lint.Node) []*subject {
+	for _, name := range []string{dockerService, containerdService, kubeletService} {
+		for _, file := range list(n, "/etc/systemd/"+name+".d") {
+			n.Report(dropInIgnored, firstLine(file), "systemd never reads this file: its folder is not in "+unit.AdminDir, "move it to "+unit.AdminDir+"/"+name+".d")
+		}
+	}
 	var partial []*subject
 	for _, dir := range list(n, unit.AdminDir) {
 		name, isDropInDir := strings.CutSuffix(path.Base(dir), ".d")
@@ -59,6 +64,20 @@ func checkDropInDirs(n *lint.Node) []*subject {
 		}
 	}
 	return partial
+}
+
+// checkDropInOrder finds a command that an installer's drop-in resets, because its name sorts later.
+func (s *subject) checkDropInOrder() {
+	last, _ := s.Last("Service", "ExecStart")
+	installers := func(file string) bool { return isPackaged(file) || path.Base(file) == "10-kubeadm.conf" }
+	if !installers(last.Pos.File) {
+		return
+	}
+	for _, own := range s.Settings {
+		if own.Key == "ExecStart" && own.Value != "" && own.Pos.File != s.Path && !installers(own.Pos.File) && !slices.Contains(s.List("Service", "ExecStart"), own) {
+			s.report(dropInIgnored, own.Pos, "this ExecStart= is reset by "+last.Pos.File+": drop-ins apply in order of name, whatever their folder", "give this file a name that sorts later")
+		}
+	}
 }
 
 func firstLine(file string) unit.Pos { return unit.Pos{File: file, Line: 1} }

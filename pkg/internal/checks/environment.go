@@ -128,15 +128,20 @@ func losesFlags(text string, winner unit.Variable) bool {
 	})
 }
 
-// checkOverridden finds an Environment= that an env file cancels, often by an empty line that a package ships.
+// checkOverridden finds flags that are lost to an env file, often to an empty line that a package ships, or to another drop-in.
 func (s *subject) checkOverridden() {
 	for _, setting := range s.List("Service", "Environment") {
 		for _, word := range s.Split(setting) {
 			name, text, _ := strings.Cut(word, "=")
-			if v := s.env[name]; losesFlags(text, v) && s.isFromFile(v) && !isPackaged(setting.Pos.File) && (v.Value == "" || setting.Pos.File != s.Path) {
+			v, inDropIn := s.env[name], setting.Pos.File != s.Path
+			switch {
+			case !losesFlags(text, v) || isPackaged(setting.Pos.File) || isWrittenByUs(v.Pos.File):
+			case s.isFromFile(v) && (v.Value == "" || inDropIn):
 				s.report(variableOverridden, setting.Pos,
 					fmt.Sprintf("%s is set again by %s: an EnvironmentFile= beats Environment= wherever it stands", name, v.Pos),
 					"set "+name+" in "+v.Pos.File)
+			case inDropIn && v.Value != "" && losesFlags(v.Value, unit.Variable{Name: name, Value: text}):
+				s.report(variableOverridden, setting.Pos, fmt.Sprintf("%s is set again by %s, so these flags are lost", name, v.Pos), "put all the flags in one place")
 			}
 		}
 	}

@@ -33,6 +33,7 @@ func checkRuntimeUnits(n *lint.Node, d *dockerd) {
 	containerd := n.Unit(containerdService)
 	if containerd != nil {
 		checkParent(n, containerd, "containerd")
+		checkTasks(n, containerd)
 		checkMounts(n, containerd, "what the kubelet or dockerd mounts for a container, or what containerd mounts, stays hidden from the other")
 	}
 	if u := n.Unit(kubeletService); u != nil {
@@ -78,6 +79,14 @@ func checkParent(n *lint.Node, u *unit.Unit, runtime string) {
 	if text := value(u, "Delegate"); text == "" || isFalse(text) {
 		n.Report(delegate, place(u, "Delegate"), u.Name+" lacks Delegate=yes, so systemd may move containers out of their cgroups, and their limits are lost",
 			"set Delegate=yes"+command)
+	}
+}
+
+// checkTasks minds that each shim, with its dozen threads, stays in containerd's cgroup.
+func checkTasks(n *lint.Node, containerd *unit.Unit) {
+	const few = 1024
+	if tasks, err := strconv.Atoi(value(containerd, "TasksMax")); err == nil && tasks <= few {
+		n.Report(misplacedLimit, place(containerd, "TasksMax"), "TasksMax= on containerd.service counts the threads of every container's shim, so on a busy node no more containers start", "set TasksMax=infinity")
 	}
 }
 

@@ -73,6 +73,7 @@ func checkUnits(n *lint.Node) {
 		if !isService(s.Name) {
 			continue
 		}
+		s.checkDropInOrder()
 		s.checkCommands()
 		s.checkEnvironment()
 		s.checkDependencies()
