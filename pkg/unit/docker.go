@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -111,30 +112,28 @@ func mainRun(calls []DockerCall) (DockerCall, bool) {
 func (u *Unit) ContainerEnvironment(run DockerCall) (Environment, error) {
 	client, firstErr := u.Environment()
 	env := Environment{}
-	assign := func(text string, pos Pos) {
-		if name, value, assigns := strings.Cut(text, "="); assigns {
-			env[name] = Variable{name, value, pos}
-		} else if variable, set := client[name]; set {
-			env[name] = variable
+	assign := func(v Variable, hasValue bool) {
+		if hasValue {
+			env[v.Name] = v
+		} else if inherited, set := client[v.Name]; set {
+			env[v.Name] = inherited
 		}
 	}
 	for _, option := range run.Options {
 		if option.Name != "env-file" {
 			continue
 		}
-		data, err := readFile(u.node.fsys, option.Value)
-		if firstErr == nil {
-			firstErr = err
-		}
-		for i, line := range strings.Split(strings.TrimPrefix(string(data), byteOrderMark), "\n") {
-			if line = strings.TrimLeft(strings.TrimSuffix(line, "\r"), whitespace); !strings.HasPrefix(line, "#") {
-				assign(line, Pos{option.Value, i + 1})
-			}
+		data, readErr := readFile(u.node.fsys, option.Value)
+		assignments, err := DockerEnvAssignments(option.Value, string(data))
+		firstErr = cmp.Or(firstErr, readErr, err)
+		for _, a := range assignments {
+			assign(a.Variable, a.ValueStart > 0)
 		}
 	}
 	for _, option := range run.Options {
 		if option.Name == "env" {
-			assign(option.Value, option.Pos)
+			name, value, hasValue := strings.Cut(option.Value, "=")
+			assign(Variable{name, value, option.Pos}, hasValue)
 		}
 	}
 	return env, firstErr

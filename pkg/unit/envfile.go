@@ -1,41 +1,99 @@
 package unit
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
 // shellEscaped are the characters that a backslash protects in double quotes.
 const shellEscaped = "\"\\`$"
 
-// ParseEnvFile reads an EnvironmentFile and returns its assignments in order.
-// Like systemd, and unlike a shell, it expands nothing and skips a line such as
-// "export NAME=VALUE", or a first line behind a byte order mark.
+// Assignment is a variable of an environment file, with the byte offsets of
+// its name, its value as written, and the end of that.
+type Assignment struct {
+	Variable
+	Start, ValueStart, End int
+}
+
+// ParseEnvFile returns the variables that systemd gets from an EnvironmentFile,
+// in order: none if it refuses the file.
 func ParseEnvFile(path string, data []byte) []Variable {
-	text, _, _ := strings.Cut(string(data), "\x00")
+	assignments, _ := EnvAssignments(path, string(data))
 	var variables []Variable
+	for _, a := range assignments {
+		variables = append(variables, a.Variable)
+	}
+	return variables
+}
+
+// EnvAssignments reads an EnvironmentFile. Like systemd, and unlike a shell, it
+// expands nothing and skips a line such as "export NAME=VALUE", or a first line
+// behind a byte order mark. The error is a [Problem] for which systemd takes
+// nothing from the file.
+func EnvAssignments(path, text string) ([]Assignment, error) {
 	line, counted := 1, 0
+	at := func(offset int) Pos {
+		line, counted = line+strings.Count(text[counted:offset], "\n"), offset
+		return Pos{path, line}
+	}
+	if nul := strings.IndexByte(text, 0); nul >= 0 {
+		return nil, Problem{at(nul), "systemd takes nothing from a file with NUL bytes, as UTF-16 has: save it as UTF-8", true}
+	}
+	var all []Assignment
 	for rest := text; ; {
 		if rest = strings.TrimLeft(rest, whitespace); rest == "" {
-			return variables
+			return all, nil
 		}
 		if isComment(rest) {
 			rest = skipEnvComment(rest)
 			continue
 		}
-		start := len(text) - len(rest)
+		a := Assignment{Start: len(text) - len(rest)}
 		end := 1 + strings.IndexAny(rest[1:], "=\n\r")
 		if end == 0 {
-			return variables
+			return all, nil
 		}
 		name, assigns := strings.TrimRight(rest[:end], whitespace), rest[end] == '='
-		if rest = rest[end+1:]; !assigns {
+		if rest = strings.TrimLeft(rest[end+1:], " \t"); !assigns {
 			continue
 		}
-		var value string
-		if value, rest = envValue(rest); ValidVariableName(name) {
-			line += strings.Count(text[counted:start], "\n")
-			counted = start
-			variables = append(variables, Variable{name, value, Pos{path, line}})
+		a.Name, a.Pos, a.ValueStart = name, at(a.Start), len(text)-len(rest)
+		a.Value, rest = envValue(rest)
+		if a.End = len(text) - len(rest); !utf8.ValidString(a.Name) || !utf8.ValidString(a.Value) {
+			return nil, Problem{a.Pos, "the line is not UTF-8, so systemd takes nothing from the file: save it as UTF-8", true}
+		}
+		if ValidVariableName(name) {
+			all = append(all, a)
 		}
 	}
+}
+
+// DockerEnvAssignments reads a file for `docker run --env-file`, which knows no
+// quotes. A bare name, which takes the client's value, has no ValueStart. The
+// error is a [Problem] for which docker refuses the file.
+func DockerEnvAssignments(path, text string) ([]Assignment, error) {
+	var all []Assignment
+	body := strings.TrimPrefix(text, byteOrderMark)
+	pos, next := Pos{File: path}, len(text)-len(body)
+	for line := range strings.Lines(body) {
+		start := next
+		pos.Line, next = pos.Line+1, next+len(line)
+		if !utf8.ValidString(line) {
+			return nil, Problem{pos, "the line is not UTF-8, so docker run refuses this --env-file: save it as UTF-8", true}
+		}
+		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
+		a := Assignment{End: start + len(line)}
+		if line = strings.TrimLeftFunc(line, unicode.IsSpace); line == "" || line[0] == '#' {
+			continue
+		}
+		name, value, assigns := strings.Cut(line, "=")
+		if a.Variable, a.Start = (Variable{name, value, pos}), a.End-len(line); assigns {
+			a.ValueStart = a.End - len(value)
+		}
+		all = append(all, a)
+	}
+	return all, nil
 }
 
 func isNewline(c byte) bool { return c == '\n' || c == '\r' }
@@ -55,7 +113,7 @@ func skipEnvComment(s string) string {
 // envValue reads quoted parts, then bare text, in which quotes are not special.
 func envValue(s string) (value, rest string) {
 	var out []byte
-	for s = strings.TrimLeft(s, " \t"); s != "" && (s[0] == '"' || s[0] == '\''); s = strings.TrimLeft(s, " \t") {
+	for ; s != "" && (s[0] == '"' || s[0] == '\''); s = strings.TrimLeft(s, " \t") {
 		out, s = appendQuoted(out, s)
 	}
 	keep, i := len(out), 0

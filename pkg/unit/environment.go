@@ -21,7 +21,8 @@ type Environment map[string]Variable
 // Environment returns what the unit's commands get from Environment= and then
 // EnvironmentFile=, less UnsetEnvironment=. The variables of all the files that
 // can be read are returned even with an error. For a file that is missing and
-// not optional, the error wraps [fs.ErrNotExist].
+// not optional, the error wraps [fs.ErrNotExist]; for one that systemd refuses,
+// a [Problem].
 func (u *Unit) Environment() (Environment, error) {
 	env := Environment{}
 	for _, s := range u.List(u.section(), "Environment") {
@@ -87,7 +88,11 @@ func (env Environment) read(fsys fs.FS, file EnvironmentFile) error {
 		if err != nil && (!file.Optional || !missing(err) && !errors.Is(err, errNotRegular)) {
 			errs = append(errs, err)
 		}
-		env.set(ParseEnvFile(name, data))
+		assignments, err := EnvAssignments(name, string(data))
+		errs = append(errs, err)
+		for _, a := range assignments {
+			env[a.Name] = a.Variable
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -57,6 +57,7 @@ func statements(text string) []statement {
 		all          []statement
 		joined       strings.Builder
 		first, count int
+		marked       bool
 	)
 	finish := func() {
 		if text := strings.Trim(joined.String(), whitespace); text != "" {
@@ -64,10 +65,14 @@ func statements(text string) []statement {
 		}
 		joined.Reset()
 	}
-	for line := range physicalLines(strings.TrimPrefix(text, byteOrderMark)) {
+	for line := range physicalLines(text) {
 		count++
 		if isComment(line) {
 			continue
+		}
+		// systemd drops one mark, on any line, after it has looked for a comment.
+		if !marked {
+			line, marked = strings.CutPrefix(line, byteOrderMark)
 		}
 		if joined.Len() == 0 {
 			first = count
@@ -104,6 +109,10 @@ func (u *Unit) parse(file string, data []byte) {
 		case !utf8.ValidString(st.text):
 			u.reject(pos, "the line is not UTF-8: save the file in that encoding")
 			return
+		case isComment(st.text):
+			if st.last > st.first {
+				u.ignore(pos, `behind a byte order mark this is no comment, and its \ hides the next line: save the file as UTF-8 without BOM`)
+			}
 		case st.text[0] == '[':
 			var closed bool
 			if section, closed = strings.CutSuffix(st.text[1:], "]"); !closed || !isSafe(section) {

@@ -16,40 +16,28 @@ type Env struct{}
 func (Env) Name() string { return "env" }
 
 // Get implements Format.
-func (Env) Get(doc, key string) (string, bool, error) { return lastValue(systemdAssignments(doc, key)) }
+func (Env) Get(doc, key string) (string, bool, error) {
+	return envSyntax(unit.EnvAssignments).get(doc, key)
+}
 
 // Set implements Format.
 func (Env) Set(doc, key, value string) (string, error) {
-	want := variables(doc)
-	want[key] = value
-	return confirm(assign(doc, systemdAssignments(doc, key), key+"="+unit.QuoteEnv(value)), want)
+	return envSyntax(unit.EnvAssignments).set(doc, key, value, func(old string) string {
+		text := unit.QuoteEnv(value)
+		if quote := old[:min(1, len(old))]; text == value && (quote == `"` || quote == "'") {
+			return quote + text + quote
+		}
+		return text
+	})
 }
 
 // Delete implements Format.
 func (Env) Delete(doc, key string) (string, error) {
-	want := variables(doc)
-	delete(want, key)
-	return confirm(unassign(doc, systemdAssignments(doc, key)), want)
-}
-
-func variables(doc string) map[string]string {
-	all := map[string]string{}
-	for _, variable := range unit.ParseEnvFile("", []byte(doc)) {
-		all[variable.Name] = variable.Value
-	}
-	return all
-}
-
-// confirm refuses an edit that systemd would read as anything but the one intended.
-func confirm(edited string, want map[string]string) (string, error) {
-	if !maps.Equal(variables(edited), want) {
-		return "", errors.New("the file cannot be edited safely: look for an unclosed quote, a backslash at its end, a byte order mark or a stray carriage return")
-	}
-	return edited, nil
+	return envSyntax(unit.EnvAssignments).delete(doc, key)
 }
 
 // Empty implements Format.
-func (Env) Empty(doc string) bool { return strings.TrimSpace(doc) == "" }
+func (Env) Empty(doc string) bool { return isBlank(doc) }
 
 // DockerEnv edits a file for `docker run --env-file`, in which quotes are part of the value.
 type DockerEnv struct{}
@@ -59,7 +47,7 @@ func (DockerEnv) Name() string { return "docker-env" }
 
 // Get implements Format.
 func (DockerEnv) Get(doc, key string) (string, bool, error) {
-	return lastValue(dockerAssignments(doc, key))
+	return envSyntax(unit.DockerEnvAssignments).get(doc, key)
 }
 
 // Set implements Format.
@@ -67,95 +55,79 @@ func (DockerEnv) Set(doc, key, value string) (string, error) {
 	if strings.ContainsAny(value, "\r\n") {
 		return "", errors.New("the value of " + key + " has a line break, which docker's env files cannot hold")
 	}
-	return assign(doc, dockerAssignments(doc, key), key+"="+value), nil
+	return envSyntax(unit.DockerEnvAssignments).set(doc, key, value, func(string) string { return value })
 }
 
 // Delete implements Format.
 func (DockerEnv) Delete(doc, key string) (string, error) {
-	return unassign(doc, dockerAssignments(doc, key)), nil
+	return envSyntax(unit.DockerEnvAssignments).delete(doc, key)
 }
 
 // Empty implements Format.
-func (DockerEnv) Empty(doc string) bool { return Env{}.Empty(doc) }
+func (DockerEnv) Empty(doc string) bool { return isBlank(doc) }
 
-// assignment covers lines[first:end] of a document.
-type assignment struct {
-	first, end int
-	value      string
-}
+// envSyntax is how one program reads its environment files.
+type envSyntax func(path, text string) ([]unit.Assignment, error)
 
-func splitLines(doc string) []string { return slices.Collect(strings.Lines(doc)) }
-
-func systemdAssignments(doc, key string) []assignment {
-	lines := splitLines(doc)
-	var found []assignment
-	for _, variable := range unit.ParseEnvFile("", []byte(doc)) {
-		if variable.Name != key {
+// read returns the assignments to key, and the value of every variable.
+func (parse envSyntax) read(doc, key string) (found []unit.Assignment, values map[string]string, err error) {
+	all, err := parse("", doc)
+	if problem, ok := errors.AsType[unit.Problem](err); ok {
+		return nil, nil, &SyntaxError{problem.Pos.Line, problem.Message}
+	}
+	values = map[string]string{}
+	for _, a := range all {
+		if a.ValueStart == 0 {
 			continue
 		}
-		// Quotes and backslashes carry a value over several lines. It ends where the next line would begin another.
-		a := assignment{first: min(variable.Pos.Line, len(lines)) - 1, value: variable.Value}
-		for a.end = a.first + 1; a.end < len(lines); a.end++ {
-			if len(unit.ParseEnvFile("", []byte(strings.Join(lines[a.first:a.end], "")+"NEXT=\n"))) > 1 {
-				break
-			}
-		}
-		found = append(found, a)
-	}
-	return found
-}
-
-func dockerAssignments(doc, key string) []assignment {
-	var found []assignment
-	for i, line := range splitLines(strings.TrimPrefix(doc, BOM)) {
-		if value, ok := strings.CutPrefix(strings.TrimLeft(line, " \t"), key+"="); ok {
-			found = append(found, assignment{i, i + 1, strings.TrimRight(value, "\r\n")})
+		if values[a.Name] = a.Value; a.Name == key {
+			found = append(found, a)
 		}
 	}
-	return found
+	return found, values, err
 }
 
-func lastValue(found []assignment) (string, bool, error) {
-	if len(found) == 0 {
-		return "", false, nil
+func (parse envSyntax) get(doc, key string) (string, bool, error) {
+	found, values, err := parse.read(doc, key)
+	return values[key], found != nil, err
+}
+
+// set replaces the value that wins, or appends a line. spell writes the new value in place of the old text.
+func (parse envSyntax) set(doc, key, value string, spell func(old string) string) (string, error) {
+	found, want, err := parse.read(doc, key)
+	if err != nil {
+		return "", err
 	}
-	return found[len(found)-1].value, true, nil
+	if want[key] = value; found == nil {
+		return parse.confirm(editBody(doc, func(body string) string { return body + key + "=" + spell("") + Newline(doc) }), want)
+	}
+	last := found[len(found)-1]
+	return parse.confirm(doc[:last.ValueStart]+spell(doc[last.ValueStart:last.End])+doc[last.End:], want)
 }
 
-// assign replaces the assignment that wins, or appends one.
-func assign(doc string, found []assignment, line string) string {
-	return editLines(doc, func(lines []string) []string {
-		line += Newline(doc)
-		if len(found) == 0 {
-			return append(lines, line)
-		}
-		last := found[len(found)-1]
-		return slices.Replace(lines, last.first, last.end, line)
-	})
-}
-
-func unassign(doc string, found []assignment) string {
-	return editLines(doc, func(lines []string) []string {
+func (parse envSyntax) delete(doc, key string) (string, error) {
+	found, want, err := parse.read(doc, key)
+	if found == nil {
+		return doc, err
+	}
+	delete(want, key)
+	mark := len(doc) - len(strings.TrimPrefix(doc, BOM))
+	return parse.confirm(editBody(doc, func(body string) string {
+		var kept []string
 		for _, a := range slices.Backward(found) {
-			lines = slices.Delete(lines, a.first, a.end)
+			after := body[min(a.End-mark, len(body)):]
+			kept = append(kept, strings.TrimPrefix(strings.TrimPrefix(after, "\r"), "\n"))
+			body = strings.TrimRight(body[:a.Start-mark], " \t")
 		}
-		return lines
-	})
+		slices.Reverse(kept)
+		return body + strings.Join(kept, "")
+	}), want)
 }
 
-// editLines keeps a document's byte order mark, and its lack of a final newline.
-func editLines(doc string, edit func(lines []string) []string) string {
-	body, hasBOM := strings.CutPrefix(doc, BOM)
-	unended := body != "" && !strings.HasSuffix(body, "\n")
-	if unended {
-		body += Newline(doc)
+// confirm refuses an edit that the program would read as anything but the one intended.
+func (parse envSyntax) confirm(edited string, want map[string]string) (string, error) {
+	if _, got, err := parse.read(edited, ""); err != nil || !maps.Equal(got, want) {
+		return "", errors.New("the file cannot be edited safely: look for an unclosed quote, a backslash at its end, a byte order mark or a stray carriage return")
 	}
-	body = strings.Join(edit(splitLines(body)), "")
-	if unended {
-		body = strings.TrimSuffix(body, Newline(doc))
-	}
-	if hasBOM {
-		return BOM + body
-	}
-	return body
+	return edited, nil
 }

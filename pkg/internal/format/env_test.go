@@ -1,6 +1,7 @@
 package format
 
 import (
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -11,7 +12,9 @@ func TestEnvSetReplacesOnlyTheAssignmentThatWins(t *testing.T) {
 		"":                                  "K=new\n",
 		"# K=off\r\nA=1":                    "# K=off\r\nA=1\r\nK=new",
 		"K=1\nK=2\nB=3\n":                   "K=1\nK=new\nB=3\n",
-		"K=\"one\ntwo\"\nB=3\n":             "K=new\nB=3\n",
+		"K=\"one\ntwo\"\nB=3\n":             "K=\"new\"\nB=3\n",
+		"\tK = 'old'\r\nB=3\n":              "\tK = 'new'\r\nB=3\n",
+		"A=1\rK=2\r":                        "A=1\rK=new\r",
 		"K=one \\\n  two\n# note\nB=3\n":    "K=new\n# note\nB=3\n",
 		"A='text\nK=inside a value'\nB=3\n": "A='text\nK=inside a value'\nB=3\nK=new\n",
 	} {
@@ -41,15 +44,21 @@ func FuzzEnv(f *testing.F) {
 	f.Add("A=\"never closed\n")
 	f.Add("A=continued\\")
 	f.Add("A=1\rK=2\r")
+	f.Add(BOM + "K=1\r\n  K=2")
 	f.Fuzz(func(t *testing.T, doc string) {
-		edited, err := Env{}.Set(doc, "K", "new")
-		if err != nil {
-			return
-		}
-		before, _, _ := Env{}.Get(doc, "A")
-		after, _, _ := Env{}.Get(edited, "A")
-		if got, _, _ := (Env{}).Get(edited, "K"); got != "new" || before != after {
-			t.Fatalf("%q became %q", doc, edited)
+		for _, env := range []Format{Env{}, DockerEnv{}} {
+			other, _, _ := env.Get(doc, "A")
+			check := func(edited string, err error, want string) {
+				got, _, _ := env.Get(edited, "K")
+				kept, _, _ := env.Get(edited, "A")
+				if err == nil && (got != want || kept != other || strings.HasPrefix(doc, BOM) && !strings.HasPrefix(edited, BOM)) {
+					t.Fatalf("%s: %q became %q", env.Name(), doc, edited)
+				}
+			}
+			edited, err := env.Set(doc, "K", "new")
+			check(edited, err, "new")
+			edited, err = env.Delete(doc, "K")
+			check(edited, err, "")
 		}
 	})
 }

@@ -1,10 +1,7 @@
 // Package format edits configuration files by key, leaving every other byte alone.
 package format
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 // Format reads and changes single keys of one kind of document. The empty
 // string is a document with no keys, and stands for a file that is absent.
@@ -27,20 +24,6 @@ type SyntaxError struct {
 }
 
 func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Problem) }
-
-// BOM is the byte order mark that Windows editors put first.
-const BOM = "\ufeff"
-
-// Newline returns the line ending that a document uses.
-func Newline(doc string) string {
-	if strings.Contains(doc, "\r\n") {
-		return "\r\n"
-	}
-	return "\n"
-}
-
-// LineAt returns the number of the line that holds a byte offset.
-func LineAt(doc string, offset int) int { return 1 + strings.Count(doc[:min(offset, len(doc))], "\n") }
 
 // In words the error for the file that the document came from.
 func (e *SyntaxError) In(file string) error {

@@ -197,7 +197,11 @@ func parseJSON(doc string) (*hujson.Value, error) {
 	}
 	if err := json.Unmarshal([]byte(doc), new(json.RawMessage)); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, &SyntaxError{LineAt(doc, max(int(syntax.Offset)-1, 0)), "not valid JSON (which has no comments and no comma before } or ]): " + syntax.Error()}
+			line := LineAt(doc, max(int(syntax.Offset)-1, 0))
+			if strings.Contains(syntax.Error(), "max depth") {
+				return nil, &SyntaxError{line, "nested past the limit of 10,000 deep"}
+			}
+			return nil, unparsable(doc, line, "JSON", syntax.Error()+" (JSON has no comments, and no comma before } or ])")
 		}
 		return nil, err
 	}

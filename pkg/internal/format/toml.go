@@ -14,7 +14,7 @@ type TOML struct{}
 func (TOML) Name() string { return "toml" }
 
 // Empty implements Format. A comment says something.
-func (TOML) Empty(doc string) bool { return strings.TrimSpace(strings.TrimPrefix(doc, BOM)) == "" }
+func (TOML) Empty(doc string) bool { return isBlank(doc) }
 
 // Get implements Format.
 func (TOML) Get(doc, key string) (string, bool, error) {
@@ -121,13 +121,12 @@ func (TOML) Rename(doc, key, name string) (string, error) {
 
 // editTOML keeps a document's byte order mark and its lack of a final newline, and never returns one that is broken.
 func editTOML(doc string, edit func(*tomlDocument) (string, error)) (edited string, err error) {
-	edited = editLines(doc, func(lines []string) []string {
+	edited = editBody(doc, func(body string) (text string) {
 		var d *tomlDocument
-		var text string
-		if d, err = parseTOML(strings.Join(lines, "")); err == nil {
+		if d, err = parseTOML(body); err == nil {
 			text, err = edit(d)
 		}
-		return []string{text}
+		return text
 	})
 	if err == nil {
 		_, err = parseTOML(edited)

@@ -117,7 +117,7 @@ func TestTOMLEditsTouchOneKey(t *testing.T) {
 	})
 }
 
-func tomlLeaves(t *rapid.T, doc string) map[string]string {
+func tomlLeaves(t interface{ Fatal(...any) }, doc string) map[string]string {
 	root, err := ParseTOML(doc)
 	if err != nil {
 		t.Fatal(err)
@@ -129,4 +129,34 @@ func tomlLeaves(t *rapid.T, doc string) map[string]string {
 		}
 	}
 	return leaves
+}
+
+func FuzzTOML(f *testing.F) {
+	for _, doc := range []string{
+		"[t]\na = 1 # c\nl = ['x', \"y\"]\n[t.u]\n", "t = {a = 1, u = {l = [\n'x', # c\n]}}", "t.u.a = '''x'''\r\n[[z]]\r\n", BOM + "[ t . 'u' ] # c\nl = [1, 'x']",
+	} {
+		f.Add(doc)
+	}
+	f.Fuzz(func(t *testing.T, doc string) {
+		for _, key := range []string{"/a", "/t/a", "/t/u/a", "/t/v/w/a", "/t/l/~=x", "/t/u/l/~=x"} {
+			if _, _, err := (TOML{}).Get(doc, key); err != nil {
+				continue
+			}
+			others := func(doc string) map[string]string {
+				leaves := tomlLeaves(t, doc)
+				delete(leaves, strings.TrimSuffix(key, "/~=x"))
+				return leaves
+			}
+			set, err := TOML{}.Set(doc, key, `"x"`)
+			if got, _, _ := (TOML{}).Get(set, key); err != nil || got != `"x"` || !maps.Equal(others(set), others(doc)) {
+				t.Fatalf("Set(%q, %s) = %q, %v", doc, key, set, err)
+			}
+			for _, from := range []string{doc, set} {
+				cut, err := TOML{}.Delete(from, key)
+				if _, found, _ := (TOML{}).Get(cut, key); err != nil || found || !maps.Equal(others(cut), others(doc)) {
+					t.Fatalf("Delete(%q, %s) = %q, %v", from, key, cut, err)
+				}
+			}
+		}
+	})
 }

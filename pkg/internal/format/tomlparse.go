@@ -113,7 +113,7 @@ func parseTOML(doc string) (*tomlDocument, error) {
 		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ = at.Position()
 		}
-		return nil, &SyntaxError{line, "not valid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
+		return nil, unparsable(doc, line, "TOML", strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	d.buildTree(values)
 	return d, nil

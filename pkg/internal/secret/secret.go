@@ -3,6 +3,7 @@ package secret
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -12,7 +13,7 @@ const Hidden = "*****"
 
 const (
 	secretName = `[\w.-]*(?:passw(?:or)?d|passphrase|[_.-]pass\b|[_.-]pwd\b|secret|token|credential|[_.-]key\b|(?:api|access|private)key|\bauth\b|authorization)[\w.-]*`
-	quoted     = `"(?:[^"\\]|\\.)*"|'[^']*'`
+	quoted     = `(?s:""".*?"""|'''.*?'''|"(?:[^"\\]|\\.)*"|'[^']*')`
 )
 
 // patterns compiles on first use: most runs print nothing that needs them.
@@ -28,8 +29,9 @@ var patterns = sync.OnceValue(func() (p struct {
 	p.privateKey = regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*?(-----END |\z)`)
 	p.notSecret = regexp.MustCompile(`(?i)(file|path|dir|ref|name|ttl|password[-_]?secret)$`)
 	for _, assignment := range []string{
-		`(?im)(^[-+ \t]*(?:export[ \t]+)?(` + secretName + `)[ \t]*=[ \t]*)(` + quoted + `|[^\r\n]+)`,
-		`(?i)("(` + secretName + `)"[ \t]*:[ \t]*)("(?:[^"\\]|\\.)*")`,
+		`(?im)(^[-+ \t#;\x{feff}]*(?:export[ \t]+)?(` + secretName + `)[ \t]*=[ \t]*)(` + quoted + `|(?:\S\\\r?\n|[^\r\n])+)`,
+		`(?i)((` + secretName + `)["']?[ \t]*=[ \t]*)(` + quoted + `)`,
+		`(?i)("(` + secretName + `)"\s*:\s*)("(?:[^"\\]|\\.)*")`,
 		`(?i)("(?:[\w-]+=)?(` + secretName + `)=)((?:[^"\\\n]|\\.)+)`,
 		`(?i)((` + secretName + `)=)(` + quoted + `|[^\s"']+)`,
 	} {
@@ -49,19 +51,46 @@ func Mask(text string) string {
 		return text
 	}
 	text = patterns().privateKey.ReplaceAllString(text, "${1}"+Hidden+"${2}")
+	return hide(text, secretSpans(text))
+}
+
+// secretSpans finds every secret value, also one that begins inside another
+// match: in a diff, or after a typo, a quote may be closed only lines later.
+func secretSpans(text string) (spans [][2]int) {
 	for _, assignment := range patterns().assignments {
-		text = assignment.ReplaceAllStringFunc(text, func(match string) string {
-			groups := assignment.FindStringSubmatch(match)
-			if groups == nil || !isSecret(groups[2], groups[3]) {
-				return match
+		for from := 0; ; {
+			at := assignment.FindStringSubmatchIndex(text[from:])
+			if at == nil {
+				break
 			}
-			if quote := groups[3][:1]; quote == `"` || quote == `'` {
-				return groups[1] + quote + Hidden + quote
+			name, start, end := text[from+at[4]:from+at[5]], from+at[6], from+at[7]
+			if isSecret(name, text[start:end]) {
+				spans = append(spans, [2]int{start, end})
 			}
-			return groups[1] + Hidden
-		})
+			if from = end; strings.Contains(text[start:end], "\n") {
+				from = start + strings.IndexByte(text[start:end], '\n')
+			}
+		}
 	}
-	return text
+	return spans
+}
+
+// hide masks the spans, as one where they overlap, and keeps a value's quotes.
+func hide(text string, spans [][2]int) string {
+	slices.SortFunc(spans, func(a, b [2]int) int { return a[0] - b[0] })
+	var out strings.Builder
+	done := 0
+	for _, span := range spans {
+		if span[0] >= done {
+			quote := text[span[0] : span[0]+1]
+			if quote != `"` && quote != `'` {
+				quote = ""
+			}
+			out.WriteString(text[done:span[0]] + quote + Hidden + quote)
+		}
+		done = max(done, span[1])
+	}
+	return out.String() + text[done:]
 }
 
 // MaskValue is Mask for a value that is shown apart from its name.

@@ -1,6 +1,9 @@
 package secret
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestMask(t *testing.T) {
 	for text, want := range map[string]string{
@@ -15,6 +18,14 @@ func TestMask(t *testing.T) {
 		`Environment="DB_PASS=a b" "A=b"`:                      `Environment="DB_PASS=*****" "A=b"`,
 		"dockerd --log-opt=splunk-token=abc --debug":           "dockerd --log-opt=splunk-token=***** --debug",
 		"-----BEGIN EC PRIVATE KEY-----\nabc\n-----END EC KEY": "-----BEGIN EC PRIVATE KEY-----*****-----END EC KEY",
+		"-\ufeffDB_PASSWORD=two words":                         "-\ufeffDB_PASSWORD=*****",
+		` # password = "old"`:                                  ` # password = "*****"`,
+		`t = { user = "u", 'password' = "a b" }`:               `t = { user = "u", 'password' = "*****" }`,
+		"password = '''\na\nb'''":                              "password = '*****'",
+		`password = """a"b"""`:                                 `password = "*****"`,
+		"TOKEN=\"a \\\n b\"\nA=1":                              "TOKEN=\"*****\"\nA=1",
+		"TOKEN=a\\\n b\nA=1":                                   "TOKEN=*****\nA=1",
+		"{\"password\":\r\n\t\"a\"}":                           "{\"password\":\r\n\t\"*****\"}",
 	} {
 		if got := Mask(text); got != want {
 			t.Errorf("Mask(%q) = %q, want %q", text, got, want)
@@ -31,4 +42,19 @@ func TestMaskLeavesWhatIsNoSecret(t *testing.T) {
 			t.Errorf("Mask(%q) = %q", text, got)
 		}
 	}
+}
+
+// No text on the lines around a secret may uncover it.
+func FuzzMask(f *testing.F) {
+	f.Add("A=1", "# note")
+	f.Add(`KEY_FILE="/etc/key" token_name='a'`, `https://u@h "auth": "x"`)
+	f.Add(`token_file="`, `"`)
+	f.Fuzz(func(t *testing.T, before, after string) {
+		const secret = "hunter2"
+		for _, line := range []string{"DB_PASSWORD=a " + secret, `password = "` + secret + `"`, `"token": "` + secret + `"`, "P=http://u:" + secret + "@h", "run --token=" + secret} {
+			if got := Mask(before + "\n" + line + "\n" + after); strings.Contains(got, secret) && !strings.Contains(before+after, secret) {
+				t.Fatalf("masked as %q", got)
+			}
+		}
+	})
 }

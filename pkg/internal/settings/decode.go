@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
 )
 
 // Kinds are the documents that a settings file may hold, one for each plugin.
@@ -21,6 +23,7 @@ var Kinds = []string{"NodePrep", "EtcdProxy", "CalicoPeer"}
 const (
 	maxValues = 200_000
 	maxDepth  = 16
+	maxText   = 4 << 20
 )
 
 // Decode reads the document of one kind from a settings file. It reports every
@@ -42,13 +45,17 @@ func Decode[S any](file string, data []byte, kind, stored string) (*S, error) {
 
 // document finds the mapping with the wanted kind, and returns it without that key.
 func document(file string, data []byte, kind string) (*yaml.Node, error) {
+	// The library needs some 200 bytes for a value, so a flood of them is refused before it parses.
+	if bytes.Count(data, []byte(","))+bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte("- ")) > 2*maxValues {
+		return nil, fmt.Errorf("%s is past the limit of %d values", file, maxValues)
+	}
 	var found *yaml.Node
 	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
 		if err := stream.Decode(&doc); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%s is not valid YAML: %w", file, err)
+			return nil, format.YAMLFault(string(data), err).In(file)
 		}
 		if len(doc.Content) == 0 || isNull(doc.Content[0]) {
 			continue
@@ -86,6 +93,7 @@ type decoder struct {
 	file          string
 	secrets       map[maskedValue]string
 	budget, depth int
+	text          int
 	faults        []error
 }
 
@@ -111,6 +119,11 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) {
 	defer func() { d.depth-- }()
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
+	}
+	if d.text += len(node.Value); d.text > maxText {
+		d.fault(node, path, fmt.Errorf("with its aliases expanded, the document is past the limit of %d MiB", maxText>>20))
+		d.budget = 0
+		return
 	}
 	if into.Kind() == reflect.Pointer && (!isNull(node) || into.Type().Elem().Kind() == reflect.Struct) {
 		into.Set(reflect.New(into.Type().Elem()))
