@@ -22,7 +22,7 @@ type Environment map[string]Variable
 // EnvironmentFile=, less UnsetEnvironment=. The variables of all the files that
 // can be read are returned even with an error. For a file that is missing and
 // not optional, the error wraps [fs.ErrNotExist]; for one that systemd refuses,
-// a [Problem].
+// a [Problem]. Variables too long to expand are a Problem too, and none is returned.
 func (u *Unit) Environment() (Environment, error) {
 	env := Environment{}
 	for _, s := range u.List(u.section(), "Environment") {
@@ -40,7 +40,30 @@ func (u *Unit) Environment() (Environment, error) {
 			delete(env, name)
 		}
 	}
+	if err := u.vetExpansion(env); err != nil {
+		return Environment{}, err
+	}
 	return env, errors.Join(errs...)
+}
+
+// maxExpansion is twice what Linux lets a command have, as a rule.
+const maxExpansion = 4 << 20
+
+// vetExpansion refuses variables that could blow the commands up, by taking each $ for the longest.
+func (u *Unit) vetExpansion(env Environment) error {
+	longest, total := 0, 0
+	for _, v := range env {
+		longest = max(longest, len(v.Value))
+	}
+	for _, s := range u.Settings {
+		if !strings.HasPrefix(s.Key, "Exec") {
+			continue
+		}
+		if total += longest * strings.Count(s.Value, "$"); total > maxExpansion {
+			return Problem{s.Pos, fmt.Sprintf("the commands' variables may expand past the limit of %d MiB: give them shorter values", maxExpansion>>20), true}
+		}
+	}
+	return nil
 }
 
 // EnvironmentFile is one EnvironmentFile= setting.

@@ -11,6 +11,9 @@ import (
 	"github.com/tailscale/hujson"
 )
 
+// maxJSONCommas bounds the values before they are parsed, which takes hundreds of bytes for each.
+const maxJSONCommas = 50_000
+
 // JSON edits a JSON object. Keys come from Key, Entry and EntryWithPrefix;
 // values are compact JSON, as Value writes it.
 type JSON struct{}
@@ -194,6 +197,9 @@ func parseJSON(doc string) (*hujson.Value, error) {
 	}
 	if strings.HasPrefix(doc, "\xff\xfe") || strings.HasPrefix(doc, "\xfe\xff") {
 		return nil, &SyntaxError{1, "the file is saved as UTF-16; save it as UTF-8"}
+	}
+	if strings.Count(doc, ",") > maxJSONCommas {
+		return nil, &SyntaxError{1, "the file is past the limit of 50,000 values"}
 	}
 	if err := json.Unmarshal([]byte(doc), new(json.RawMessage)); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
