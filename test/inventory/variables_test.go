@@ -110,7 +110,7 @@ func TestStrayWordsInDockerOptions(t *testing.T) {
 	}
 }
 
-func TestTheWayRoundJinjaInAList(t *testing.T) {
+func TestTheWayRoundJinja(t *testing.T) {
 	t.Parallel()
 	root := node(t)
 	apply := []string{"apply", "--root", root, "-i", inventory(t, "peer_with_router: true\npeers: '{{ a + b }}'"), "--peer", "192.0.2.8=64600"}
@@ -118,6 +118,7 @@ func TestTheWayRoundJinjaInAList(t *testing.T) {
 	run(t, "calicopeer", append(apply, "--unset", "peer")...).Want(0)
 	wantSettings(t, "calicopeer", root, "{nodeName: n1, peers: [{ip: 192.0.2.8, as: 64600}]}")
 	run(t, "nodeprep", "diff", "--root", root, "-i", inventory(t, "docker_options: '{% if a %}{% endif %}'"), "--docker-opt=--mtu=1400", "--unset", "docker-opt").Want(1, `"mtu": 1400`)
+	run(t, "calicopeer", "render", "--host", "n1", "-i", inventory(t, "global_as_num: !vault x"), "--cluster-as", "64500").Want(0, "asNumber: 64500")
 }
 
 func TestLimitsGoToNamedEntries(t *testing.T) {

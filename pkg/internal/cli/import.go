@@ -83,6 +83,10 @@ func (im *Import[S]) Of(noun, entry string) Options[S] {
 	part := Options[S]{im: im, options: n.Options(entry)}
 	if im.Noun == noun {
 		part.flags = im.in.given
+	} else if im.in.verb.own != nil { // a plugin's own command may take the flags of both scopes
+		part.flags = slices.DeleteFunc(slices.Clone(im.in.given), func(f givenOption) bool {
+			return slices.ContainsFunc(im.in.Options, func(o settings.Option[S]) bool { return o.Name == f.name || f.unsets(o.Name) })
+		})
 	}
 	if n.Archive == nil {
 		part.unfiled = !slices.Contains(n.Names(im.file), entry)
@@ -97,9 +101,13 @@ func (p Options[S]) option(name string) settings.Option[S] {
 	return p.options[slices.IndexFunc(p.options, func(o settings.Option[S]) bool { return o.Name == name })]
 }
 
+func (f givenOption) unsets(option string) bool {
+	return f.name == unsetFlag && strings.TrimLeft(f.value, "-") == option
+}
+
 // TakesEntries reports whether the inventory has a say in a repeatable option, to which flags only add.
 func (p Options[S]) TakesEntries(option string) bool {
-	if slices.ContainsFunc(p.flags, func(f givenOption) bool { return f.name == unsetFlag && strings.TrimLeft(f.value, "-") == option }) {
+	if slices.ContainsFunc(p.flags, func(f givenOption) bool { return f.unsets(option) }) {
 		return false
 	}
 	if p.unfiled || p.im.in.file == "" {
