@@ -8,7 +8,7 @@ import (
 )
 
 // followTheManual types the pages' commands on the first node.
-func followTheManual(t *testing.T, c *cluster) {
+func followTheManual(_ *testing.T, c *cluster) {
 	c.onEach("ctr -n k8s.io images tag docker.io/library/busybox:{lab,1.37}")
 	h := c.host("k1")
 	member := "http://" + h.IP() + ":2379"
