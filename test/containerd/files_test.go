@@ -171,6 +171,20 @@ func TestMigrationIsUndoneAroundAnEditByHand(t *testing.T) {
 	i.want(files{configFile: original + "[debug]\n  level = 'debug'\n"})
 }
 
+func TestAFileThatWasRewrittenNamesTheWayOut(t *testing.T) {
+	const rewritten = "[plugins.cri]\nsandbox_image = 'pause:3'\n"
+	i := newImage(t, files{configFile: "version = 2\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'pause:1'\n"})
+	i.nodeprep("apply", "--sandbox-image", "pause:2").Want(0)
+	i.write(configFile, rewritten)
+	i.nodeprep("apply").Want(2, configFile+" was rewritten", "remove --keep-files")
+	i.nodeprep("remove", "--keep-files").Want(0)
+	i.nodeprep("apply", "--sandbox-image", "pause:2").Want(0, "+version = 2")
+	i.nodeprep("diff").Want(0)
+	i.nodeprep("check").Want(0)
+	i.nodeprep("remove").Want(0)
+	i.want(files{configFile: rewritten})
+}
+
 func TestCredentialsStayHidden(t *testing.T) {
 	i := newImage(t, files{
 		configFile: "version = 2\n[" + criTable + ".registry.configs.r.auth]\nauth = 's3cret'\nidentitytoken = \"s3cret\"\npassword = 's3cret s3cret'\n",

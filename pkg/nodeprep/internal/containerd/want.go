@@ -66,17 +66,14 @@ func (p *Planner) Want(d *change.Draft) error {
 	if err != nil {
 		return err
 	}
-	e := &editor{Config: p.load(base), docs: map[string]change.Document{}}
-	if err := p.refuse(e.Config); err != nil {
-		return err
+	e, err := p.versioned(d, base)
+	if err != nil {
+		if _, err := p.versioned(d, d.Now); err != nil {
+			return err
+		}
+		return fmt.Errorf("%s was rewritten since it was last applied, and the values that were replaced then no longer fit it: "+
+			"save `kubectl nodeprep settings`, let go with `remove --keep-files`, and apply them again with -f", p.load(d.Now).main().path)
 	}
-	if !e.main().exists && e.modern() {
-		e.edit(e.main(), format.TOML{}, "/version", strconv.Itoa(newFileVersion(p.load(d.Now))))
-	} else {
-		e.migrate()
-	}
-	e.Config = p.load(base.With(e.docs))
-
 	e.enableCRI()
 	e.setDriver(p.wantedDriver(d, e.Config))
 	if image := string(p.Settings.SandboxImage); image != "" {
@@ -88,6 +85,21 @@ func (p *Planner) Want(d *change.Draft) error {
 	d.Add(change.MainPart, slices.Concat(e.edits, hosts, service)...)
 	p.wanted = true
 	return errors.Join(e.err, hostsErr, serviceErr)
+}
+
+// versioned starts editing a view of the configuration, by giving it a version.
+func (p *Planner) versioned(d *change.Draft, view change.View) (*editor, error) {
+	e := &editor{Config: p.load(view), docs: map[string]change.Document{}}
+	if err := p.refuse(e.Config); err != nil {
+		return nil, err
+	}
+	if !e.main().exists && e.modern() {
+		e.edit(e.main(), format.TOML{}, "/version", strconv.Itoa(newFileVersion(p.load(d.Now))))
+	} else {
+		e.migrate()
+	}
+	e.Config = p.load(view.With(e.docs))
+	return e, e.err
 }
 
 // newFileVersion keeps the version of a file that we made before containerd was upgraded.
