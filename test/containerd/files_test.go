@@ -161,6 +161,14 @@ func TestLaterMirrorGoesBeforeTheRegistry(t *testing.T) {
 	}
 }
 
+func TestMirrorForAnyRegistry(t *testing.T) {
+	i := newImage(t, nil)
+	i.nodeprep("apply", "--registry-mirror", "_default=https://mirror").Want(0, "+++ /etc/containerd/certs.d/_default/hosts.toml")
+	i.nodeprep("apply", "--registry-mirror", "_default=https://second").Want(0).Without("no longer")
+	i.nodeprep("diff").Want(0)
+	i.nodeprep("check").Want(0)
+}
+
 func TestMigrationIsUndoneAroundAnEditByHand(t *testing.T) {
 	const original = "# mine\n[plugins.cri]\n  enable_selinux = true\n"
 	i := newImage(t, files{configFile: original})

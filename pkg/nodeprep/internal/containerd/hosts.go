@@ -61,7 +61,7 @@ func statedRegistries(s spec.Runtime) (map[string]hosts, error) {
 // hostDir returns the folder that containerd reads for a registry, or will once
 // it exists, and the folder for all registries that it reads until then.
 func hostDir(tree fs.FS, roots []string, registry string) (dir, shadowed string) {
-	names := []string{registry, "_default"}
+	names := []string{registry, spec.AnyRegistry}
 	if i := strings.LastIndex(registry, ":"); i > 0 {
 		names = slices.Insert(names, 0, registry[:i]+"_"+registry[i+1:]+"_")
 	}
@@ -69,7 +69,7 @@ func hostDir(tree fs.FS, roots []string, registry string) (dir, shadowed string)
 		for _, name := range names {
 			switch dir := path.Join("/", root, name); {
 			case !host.Exists(tree, dir):
-			case name == "_default":
+			case name == spec.AnyRegistry && name != registry:
 				return path.Join("/", root, registry), dir
 			default:
 				return dir, ""

@@ -15,6 +15,9 @@ import (
 // DefaultRegistry is the registry of images whose names have none.
 const DefaultRegistry = "docker.io"
 
+// AnyRegistry stands, for containerd, for every registry that has no settings of its own.
+const AnyRegistry = "_default"
+
 // Mirror is [REGISTRY=]URL, with docker.io left out.
 type Mirror string
 
@@ -28,7 +31,7 @@ func (m *Mirror) UnmarshalText(text []byte) error {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validHostPort(u.Host) || strings.ContainsAny(address, "?# ") {
 		return fmt.Errorf("%q is not a URL such as https://mirror.example.com", address)
 	}
-	if !validHostPort(registry) {
+	if registry != AnyRegistry && !validHostPort(registry) {
 		return fmt.Errorf("%q is not a registry such as quay.io", registry)
 	}
 	address = strings.TrimRight(u.String(), "/")
