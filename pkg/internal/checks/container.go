@@ -188,6 +188,10 @@ func (s *subject) checkDockerEnvFile(option unit.DockerOption) {
 		}
 		return
 	}
+	if _, err := unit.DockerEnvAssignments(option.Value, string(data)); err != nil {
+		s.node.Unreadable(option.Value, err)
+		return
+	}
 	for i, line := range strings.Split(strings.TrimPrefix(string(data), format.BOM), "\n") {
 		pos := unit.Pos{File: option.Value, Line: i + 1}
 		name, text, _ := strings.Cut(strings.TrimSpace(line), "=")

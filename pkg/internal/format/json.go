@@ -239,3 +239,17 @@ func refuseDuplicates(doc string, node *hujson.Value) error {
 	}
 	return nil
 }
+
+// PlainJSONFault returns why a Go program that takes no byte order mark cannot
+// read a document, or nil. It judges only a document that has word as a string.
+func PlainJSONFault(doc, word string) *SyntaxError {
+	switch {
+	case !strings.Contains(strings.ReplaceAll(doc, "\x00", ""), Value(word)), json.Valid([]byte(doc)): // UTF-16 has a NUL by each letter
+		return nil
+	case strings.HasPrefix(doc, BOM):
+		return &SyntaxError{1, "the file starts with a byte order mark; save it as UTF-8 without one"}
+	}
+	_, err := parseJSON(doc)
+	fault, _ := errors.AsType[*SyntaxError](err)
+	return fault
+}

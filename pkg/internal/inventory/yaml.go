@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
 )
 
 // maxYAMLSize is lower than maxFileSize, as the YAML library needs some 50 times a file's size.
@@ -35,20 +37,14 @@ func parseDocument(file, content string) (*value, error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		return nil, invalidYAML(file, err)
+		fault := format.YAMLFault(content, err)
+		return nil, Place{file, fault.Line}.errorf("%s", fault.Problem)
 	}
 	if len(doc.Content) == 0 {
 		return &value{place: top}, nil
 	}
 	c := converter{file: file, anchored: map[*yaml.Node]*value{}}
 	return c.convert(doc.Content[0])
-}
-
-func invalidYAML(file string, err error) error {
-	if fault, ok := errors.AsType[*yaml.LoadError](err); ok {
-		return Place{file, fault.Mark.Line}.errorf("not valid YAML: %s", fault.Message)
-	}
-	return fmt.Errorf("%s is not valid YAML: %w", file, err)
 }
 
 // converter turns nodes into values. Aliases share theirs, so none can multiply.

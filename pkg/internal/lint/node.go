@@ -80,6 +80,11 @@ func (n *Node) Unreadable(file string, err error) {
 	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return
 	}
+	if problem, ok := errors.AsType[unit.Problem](err); ok {
+		what, fix, _ := strings.Cut(problem.Message, ": ")
+		n.Report(FileMalformed, problem.Pos, what, fix)
+		return
+	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		file, err = "/"+host.Relative(pathErr.Path), pathErr.Err
 	}

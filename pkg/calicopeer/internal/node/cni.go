@@ -3,8 +3,6 @@ package node
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -64,16 +62,6 @@ func IsCNIConfig(name string) bool {
 	return slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(name))
 }
 
-// CNISyntax returns the fault in a configuration that is not JSON, and its line.
-func CNISyntax(text string) (line int, err error) {
-	text = strings.TrimPrefix(text, format.BOM)
-	err = json.Unmarshal([]byte(text), new(json.RawMessage))
-	if syntax, is := errors.AsType[*json.SyntaxError](err); is {
-		line = format.LineAt(text, max(int(syntax.Offset)-1, 0))
-	}
-	return line, err
-}
-
 // findCNI reads the files in the order that runtimes do, which take the first that is valid.
 func findCNI(fsys fs.FS) (*CNI, error) {
 	entries, _ := fs.ReadDir(fsys, CNIDir[1:])
@@ -87,8 +75,8 @@ func findCNI(fsys fs.FS) (*CNI, error) {
 		text := strings.TrimPrefix(string(data), format.BOM)
 		var top cniPlugin
 		if json.Unmarshal([]byte(text), &top) != nil {
-			if line, err := CNISyntax(text); err != nil && strings.Contains(text, `"calico"`) {
-				return nil, fmt.Errorf("%s:%d: %w; correct the file and run this again", name, line, err)
+			if fault := format.PlainJSONFault(text, "calico"); fault != nil {
+				return nil, fault.In(name)
 			}
 			continue
 		}

@@ -58,11 +58,11 @@ func (f FelixINI) Delete(doc, key string) (string, error) {
 // Empty implements format.Format.
 func (FelixINI) Empty(doc string) bool { return strings.TrimSpace(doc) == "" }
 
-// What a carriage return with no line feed does to Felix's file, and the way out.
-const (
-	BareCRFault = "Felix ends a line only at a line feed, so it misreads or ignores what follows the bare carriage return here"
-	BareCRFix   = "save the file with LF or CRLF line ends"
-)
+// Fault is something in a file that its program misreads, and the way out.
+type Fault struct {
+	Pos       unit.Pos
+	What, Fix string
+}
 
 var bareCR = regexp.MustCompile(`\r[ \t]*\S`)
 
@@ -73,8 +73,13 @@ func (n *Node) readFelixFile(fsys fs.FS) {
 	}
 	data, _ := fs.ReadFile(fsys, strings.TrimPrefix(name, "/"))
 	doc := string(data)
-	if at := bareCR.FindStringIndex(doc); at != nil {
-		n.FelixBareCR = unit.Pos{File: name, Line: format.LineAt(doc, at[0])}
+	if strings.Contains(doc, "\x00") {
+		n.FelixFault = &Fault{unit.Pos{File: name, Line: 1}, "Felix cannot read a file with NUL bytes, as UTF-16 has", "save it as UTF-8"}
+	} else if at := bareCR.FindStringIndex(doc); at != nil {
+		n.FelixFault = &Fault{
+			unit.Pos{File: name, Line: format.LineAt(doc, at[0])},
+			"Felix ends a line only at a line feed, so it misreads or ignores what follows the bare carriage return here", "save the file with LF or CRLF line ends",
+		}
 	}
 	if at := (FelixINI{}).find(doc, FelixKey); at != nil {
 		n.FelixFile = Source{doc[at[2]:at[3]], FelixKey, unit.Pos{File: name, Line: format.LineAt(doc, at[2])}}

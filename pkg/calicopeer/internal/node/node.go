@@ -44,8 +44,8 @@ type Node struct {
 	Kubelet Source
 	// FelixFile is the endpoint-to-host action in Felix's own file.
 	FelixFile Source
-	// FelixBareCR is the first line there that a carriage return alone seems to end.
-	FelixBareCR unit.Pos
+	// FelixFault is set if Felix misreads that file.
+	FelixFault *Fault
 	// Version is calico-node's; it is zero if nothing tells.
 	Version model.Version
 

@@ -60,9 +60,9 @@ func (p *Planner) felixWithout(view change.View) (map[string]model.Felix, error)
 func (p *Planner) wantAction(a *agent, felix map[string]model.Felix) {
 	chosen := p.EffectiveAction(a.base, p.Name, felix)
 	wanted, stated := p.Settings.EndpointToHost, p.Settings.EndpointToHost != ""
-	if at := a.base.FelixBareCR; at.File != "" && a.daemonSet == nil {
+	if fault := a.base.FelixFault; fault != nil && a.daemonSet == nil {
 		// What the file was meant to choose is in doubt, and neither a default nor an edit should bury that.
-		p.refuse("%s: %s: %s", at, node.BareCRFault, node.BareCRFix)
+		p.refuse("%s: %s: %s", fault.Pos, fault.What, fault.Fix)
 	}
 	switch {
 	case !stated && chosen.Value == string(model.Drop):

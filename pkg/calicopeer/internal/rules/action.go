@@ -11,8 +11,8 @@ import (
 
 func (c checker) checkAction() {
 	n := c.calico
-	if n.FelixBareCR.File != "" {
-		c.Report(lint.FileMalformed, n.FelixBareCR, node.BareCRFault, node.BareCRFix)
+	if fault := n.FelixFault; fault != nil {
+		c.Report(lint.FileMalformed, fault.Pos, fault.What, fault.Fix)
 	}
 	variable, file := n.Variable(node.VarAction), n.FelixFile
 	effective := variable

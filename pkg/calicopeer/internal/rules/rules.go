@@ -74,13 +74,8 @@ func (c checker) checkCNISyntax() {
 			continue
 		}
 		data, _ := c.Read(name)
-		if !strings.Contains(string(data), `"calico"`) {
-			continue
-		}
-		if line, err := node.CNISyntax(string(data)); err != nil {
-			c.Report(lint.FileMalformed, unit.Pos{File: name, Line: line}, "the runtime cannot load this network, so pods get none from Calico: "+err.Error(), "correct the JSON")
-		} else if strings.HasPrefix(string(data), format.BOM) {
-			c.Report(lint.FileMalformed, unit.Pos{File: name, Line: 1}, "the runtime cannot load this network: the file starts with a byte order mark", "save it as UTF-8 without one")
+		if fault := format.PlainJSONFault(string(data), "calico"); fault != nil {
+			c.Report(lint.FileMalformed, unit.Pos{File: name, Line: fault.Line}, "the runtime cannot load this network, so pods get none from Calico: "+fault.Problem, "correct the file")
 		}
 	}
 }

@@ -29,17 +29,22 @@ type cniPlugin struct {
 	Delegate  *cniPlugin  `json:"delegate"`
 }
 
-func cniSettings(tree fs.FS) (found []cniSetting) {
+// cniSettings reads the files that the runtime does. The error names one for Calico that it cannot parse.
+func cniSettings(tree fs.FS) (found []cniSetting, err error) {
 	entries, _ := fs.ReadDir(tree, host.Relative(cniDir)) // a node need not have it
 	for _, entry := range entries {
 		file := path.Join(cniDir, entry.Name())
+		if !slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(file)) {
+			continue
+		}
 		var config cniPlugin
-		// The runtime skips other names, and files that do not parse.
-		if text, _ := host.ReadFile(tree, file); slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(file)) && json.Unmarshal(text, &config) == nil {
+		if text, _ := host.ReadFile(tree, file); json.Unmarshal(text, &config) == nil {
 			found = append(found, config.settings(file, "")...)
+		} else if fault := format.PlainJSONFault(string(text), "calico"); fault != nil {
+			err = fault.In(file)
 		}
 	}
-	return found
+	return found, err
 }
 
 func (p cniPlugin) settings(file, at string) (found []cniSetting) {

@@ -110,8 +110,9 @@ func (m Moves) Destinations() (all []Destination) {
 			all = append(all, Destination{c.Name(), to, c.sources()[0].Pos.String(), to != c.from, c.from})
 		}
 	}
-	before := cniSettings(m.t.Before.FS())
-	for _, s := range cniSettings(m.t.After.FS()) {
+	before, _ := cniSettings(m.t.Before.FS()) // planning has reported a fault
+	after, _ := cniSettings(m.t.After.FS())
+	for _, s := range after {
 		if !slices.Contains(m.targets, s.file) {
 			continue
 		}

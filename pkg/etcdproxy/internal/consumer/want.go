@@ -62,7 +62,11 @@ func (w Wiring) Want(d *change.Draft, base change.View) error {
 func (w *wirer) wire(name spec.Consumer, own, done []client) error {
 	found := len(own) > 0
 	if name == spec.Calico {
-		for _, s := range cniSettings(w.base.FS) {
+		settings, err := cniSettings(w.base.FS)
+		if err != nil {
+			return err
+		}
+		for _, s := range settings {
 			found = true
 			w.draft.Add(change.MainPart, change.Set(s.file, format.JSON{}, s.key, format.Value(w.endpointAs(s.authority))))
 		}

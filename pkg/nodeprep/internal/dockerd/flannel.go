@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/docker"
@@ -85,8 +86,14 @@ func (p *Planner) lease(d *change.Draft) (subnet, mtu string, err error) {
 }
 
 func parseLease(text string) (subnet, mtu string, err error) {
-	subnet, _, _ = format.Env{}.Get(text, subnetVariable)
+	subnet, _, err = format.Env{}.Get(text, subnetVariable)
+	if err != nil {
+		return "", "", fmt.Errorf("%s: %w", leaseFile, err)
+	}
 	mtu, _, _ = format.Env{}.Get(text, mtuVariable)
+	if (subnet == "" || mtu == "") && strings.HasPrefix(text, format.BOM) {
+		return "", "", errors.New(leaseFile + ":1: systemd skips a line behind a byte order mark; save the file as UTF-8 without one")
+	}
 	if prefix, err := netip.ParsePrefix(subnet); err != nil || !prefix.Addr().Is4() {
 		return "", "", fmt.Errorf("%s: flannel has no usable lease: %s is %q, not an address such as 10.244.1.1/24; restart flannel, then run this again", leaseFile, subnetVariable, subnet)
 	}
