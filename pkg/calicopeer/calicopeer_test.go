@@ -96,7 +96,7 @@ func TestNameAndActionGoWhereTheyTakeEffect(t *testing.T) {
 		},
 		"a variable passed under another name": {
 			files{unitFile: dockerUnit("-e NODENAME=${CALICO_HOSTNAME} -e "+action, "v2.6.12"), envFile: "CALICO_HOSTNAME=\"old\"\r\n", cniFile: cni(`, "hostname": "old"`)},
-			"--node-name new", files{envFile: "CALICO_HOSTNAME=new\r\n" + action + "=RETURN\r\n", cniFile: `"hostname": "new", "nodename": "new"`},
+			"--node-name new", files{envFile: "CALICO_HOSTNAME=\"new\"\r\n" + action + "=RETURN\r\n", cniFile: `"hostname": "new", "nodename": "new"`},
 		},
 		"the recorded name is kept": {
 			files{unitFile: dockerUnit("-v /var/lib/calico:/var/lib/calico", "v3.26.4"), envFile: "", nameFile: "a.example.com", cniFile: cni(`, "nodename": "a"`)},
