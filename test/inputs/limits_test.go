@@ -106,8 +106,10 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		command, limit string
 	}{
 		"settings' values":    {files{settings: kind + "logOpts: {" + repeat("a,", mib) + "}"}, fromFile, "200000 values"},
+		"a map's entries":     {files{settings: kind + "logOpts:\n" + numbered(1001, " k#: v\n")}, fromFile, "1000 entries"},
+		"a list's entries":    {files{settings: kind + "registryMirrors:\n" + numbered(1001, "- http://m#\n")}, fromFile, "1000 entries"},
 		"settings' depth":     {files{settings: kind + "a: " + repeat("[", mib)}, fromFile, "10,000 deep"},
-		"aliases of values":   {files{settings: kind + "services:\n a: &a {command: [" + repeat("a,", 999) + "]}\n" + numbered(9999, " s#: *a\n")}, fromFile, "200000 values"},
+		"aliases of values":   {files{settings: kind + "services:\n a: &a {command: [" + repeat("a,", 999) + "]}\n" + numbered(999, " s#: *a\n")}, fromFile, "200000 values"},
 		"aliases of text":     {files{settings: kind + "logOpts:\n a: &a " + repeat("x", mib) + "\n" + numbered(999, " k#: *a\n")}, fromFile, "limit of 4 MiB"},
 		"peers":               {files{settings: "kind: CalicoPeer\npeers:\n" + numbered(10_001, "- 2001:db8::#=64600\n")}, "calicopeer render -f ." + settings, "10000"},
 		"endpoints":           {nil, "etcdproxy endpoints --endpoints " + numbered(64, "m#,") + "last", "64"},

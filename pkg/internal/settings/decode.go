@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -25,6 +26,17 @@ const (
 	maxDepth  = 16
 	maxText   = 4 << 20
 )
+
+// maxEntries bounds a list or a map, since planning edits a whole file for each entry.
+// Peers go into no file, and have a limit of their own.
+const maxEntries = 1000
+
+func tooManyEntries(node *yaml.Node, path string) bool {
+	if node.Kind == yaml.MappingNode {
+		return len(node.Content) > 2*maxEntries
+	}
+	return len(node.Content) > maxEntries && !strings.HasSuffix(path, "peers")
+}
 
 // Decode reads the document of one kind from a settings file. It reports every
 // fault at once. A secret that Show has masked takes its value from stored,
@@ -131,6 +143,8 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, path string) {
 	}
 	switch {
 	case isNull(node):
+	case tooManyEntries(node, path):
+		d.fault(node, cmp.Or(path, "the document"), fmt.Errorf("past the limit of %d entries", maxEntries))
 	case node.Kind == yaml.ScalarNode:
 		if err := d.scalar(node, into, path); err != nil {
 			d.fault(node, path, err)
