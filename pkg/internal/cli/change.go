@@ -118,13 +118,17 @@ func (in *invocation[S]) connect(ctx context.Context) (err error) {
 }
 
 func (in *invocation[S]) plan(ctx context.Context) (*change.Plan, error) {
-	ctx, cancel := context.WithTimeout(ctx, in.timeout)
+	bounded, cancel := context.WithTimeout(ctx, in.timeout)
 	defer cancel()
-	planner, err := in.Observe(ctx, in.run)
+	planner, err := in.Observe(bounded, in.run)
 	if err != nil {
 		return nil, err
 	}
-	return in.engine.Plan(ctx, in.run.Request, planner)
+	plan := func() (*change.Plan, error) { return in.engine.Plan(bounded, in.run.Request, planner) }
+	if in.run.Remote != nil {
+		return plan() // it may have objects of its own to clear away, and its requests heed the signal
+	}
+	return unlessInterrupted(ctx, plan)
 }
 
 // preview ends a diff or a dry run. Only the dry run is refused as apply would be: diff's job is to show.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,12 +76,7 @@ func (in *invocation[S]) readFile(ctx context.Context) ([]byte, error) {
 		if in.file == "-" {
 			return host.ReadAtMost(in.streams.In, host.MaxFileSize)
 		}
-		file, err := os.Open(in.file)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		return host.ReadAtMost(file, host.MaxFileSize)
+		return host.ReadLocal(in.file)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("-f %s: %w", in.file, err)

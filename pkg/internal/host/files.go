@@ -107,6 +107,20 @@ func (f *Files) readRegular(name string, limit int64) ([]byte, fs.FileInfo, erro
 	return data, info, pathError("read", name, err)
 }
 
+// ReadLocal reads a file of the machine that the plugin runs on, of up to MaxFileSize. It may be a pipe.
+func ReadLocal(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := ReadAtMost(file, MaxFileSize)
+	if _, named := errors.AsType[*fs.PathError](err); err != nil && !named {
+		err = &fs.PathError{Op: "read", Path: name, Err: err}
+	}
+	return data, err
+}
+
 // ReadAtMost reads r to its end, unless that is beyond limit.
 func ReadAtMost(r io.Reader, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))

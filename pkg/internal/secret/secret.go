@@ -30,6 +30,8 @@ var patterns = sync.OnceValue(func() (p struct {
 	p.notSecret = regexp.MustCompile(`(?i)(file|path|dir|ref|name|ttl|password[-_]?secret)$`)
 	for _, assignment := range []string{
 		`(?im)(^[-+ \t#;\x{feff}]*(?:export[ \t]+)?(` + secretName + `)[ \t]*=[ \t]*)(` + quoted + `|(?:\S\\\r?\n|[^\r\n])+)`,
+		// YAML. One word is no sentence, as in a message that begins "token: ".
+		`(?im)(^[-+ \t#]*(` + secretName + `):[ \t]+)(` + quoted + `|[^\s{\[|>]\S*\r?$)`,
 		`(?i)((` + secretName + `)["']?[ \t]*=[ \t]*)(` + quoted + `)`,
 		`(?i)("(` + secretName + `)"\s*:\s*)("(?:[^"\\]|\\.)*")`,
 		`(?i)("(?:[\w-]+=)?(` + secretName + `)=)((?:[^"\\\n]|\\.)+)`,

@@ -21,6 +21,7 @@ func TestMask(t *testing.T) {
 		"-\ufeffDB_PASSWORD=two words":                         "-\ufeffDB_PASSWORD=*****",
 		` # password = "old"`:                                  ` # password = "*****"`,
 		`t = { user = "u", 'password' = "a b" }`:               `t = { user = "u", 'password' = "*****" }`,
+		"+  - token: abc\n   etcdPassword: 'a b'":              "+  - token: *****\n   etcdPassword: '*****'",
 		"password = '''\na\nb'''":                              "password = '*****'",
 		`password = """a"b"""`:                                 `password = "*****"`,
 		"TOKEN=\"a \\\n b\"\nA=1":                              "TOKEN=\"*****\"\nA=1",
@@ -37,6 +38,7 @@ func TestMaskLeavesWhatIsNoSecret(t *testing.T) {
 	for _, text := range []string{
 		"https://registry:5000/app@sha256:abc", "ETCD_KEY_FILE=/etc/ssl/key.pem", "--tls-key=/etc/key.pem",
 		"ETCD_CLIENT_CERT_AUTH=true", "--password-secret=bgp/key", "getty@tty1.service", "KillMode=process",
+		"token: no such file", "  passwordSecret: bgp/tor", "password:\n  secretKeyRef: {name: bgp}",
 	} {
 		if got := Mask(text); got != text {
 			t.Errorf("Mask(%q) = %q", text, got)

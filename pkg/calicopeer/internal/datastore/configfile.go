@@ -3,19 +3,19 @@ package datastore
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 )
 
 // configFile is calicoctl's own configuration, which beats its environment.
 const configFile = "/etc/calico/calicoctl.cfg"
 
 func readConfig(path string) (Info, error) {
-	data, err := os.ReadFile(path)
+	data, err := host.ReadLocal(path)
 	if err != nil {
 		return Info{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -47,7 +48,7 @@ func (o options) withEnvFile(given func(flag string) bool) (options, error) {
 	if info, err := os.Stat(o.envFile); err == nil && (!info.Mode().IsRegular() || info.Size() > unit.MaxFileSize) {
 		return o, fmt.Errorf("--env-file %s is not a regular file of at most 1 MiB", o.envFile)
 	}
-	text, err := os.ReadFile(o.envFile)
+	text, err := host.ReadLocal(o.envFile)
 	if err != nil {
 		return o, fmt.Errorf("--env-file: %w", err)
 	}
