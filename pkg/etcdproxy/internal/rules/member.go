@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
 // side is the listeners for clients, or those for peers.
@@ -41,7 +41,12 @@ func (e *etcd) checkMember() {
 	}
 	if cluster.IsSet() && e.sound("initial-cluster") {
 		e.checkOwnEntry(cluster)
+		e.checkOtherEntries(cluster)
+	} else if !cluster.IsSet() && !e.spansMachines() {
+		e.checkJoinsNobody()
 	}
+	e.checkDataDir()
+	e.checkListeners()
 	listen, advertise := e.Get(clientSide.listen), e.Get(clientSide.advertise)
 	if listen.IsSet() && !advertise.IsSet() && e.ConfigFile == "" {
 		e.report(advertiseMissing, listen, fmt.Sprintf("etcd exits: it has %s but no %s", listen.Name, advertise.Name),
@@ -50,6 +55,27 @@ func (e *etcd) checkMember() {
 		e.checkAdvertised(clientSide)
 	}
 	e.checkAdvertised(peerSide)
+}
+
+// checkListeners finds addresses that the member cannot bind.
+func (e *etcd) checkListeners() {
+	if metrics := e.Get("listen-metrics-urls"); e.sound("listen-metrics-urls", clientSide.listen) && slices.ContainsFunc(metrics.URLs(), e.Collides) {
+		e.report(portConflict, metrics, fmt.Sprintf("%s takes the address of %s, so etcd exits with \"address already in use\"", metrics.Name, e.Listens().Name), "give it a port of its own, such as 2381")
+	}
+	if e.Unit == nil || e.HostNetwork {
+		return
+	}
+	// A published port is the node's, and so is the address that is advertised with it.
+	run, _ := e.Unit.DockerRun()
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(run.Options, func(o unit.DockerOption) bool { return slices.Contains(names, o.Name) })
+	}
+	listen := e.Get(clientSide.listen)
+	if has("publish") && !has("net", "network", "ip") && e.sound(clientSide.listen) && len(listen.URLs()) > 0 &&
+		!slices.ContainsFunc(listen.URLs(), func(u endpoints.URL) bool { return u.IsUnspecified() || strings.HasPrefix(u.Host, "172.") }) {
+		e.report(foreignAddress.As(lint.Warning), listen, fmt.Sprintf("%s has %s, and on docker's bridge that is not where the published port leads", listen.Name, listen.URLs()[0].Host),
+			"listen on 0.0.0.0, or run the container with --net=host")
+	}
 }
 
 // bootstrapped reports whether the member has data, after which etcd no longer reads the initial settings.
@@ -82,7 +108,7 @@ func (e *etcd) checkOwnEntry(cluster launch.Setting) {
 	var own []endpoints.URL
 	fix := "give it the name of its entry"
 	for _, p := range parseCluster(cluster.Value) {
-		urls := launch.Setting{Value: p.url}.URLs()
+		urls := p.urls()
 		if p.name == name {
 			own = append(own, urls...)
 		} else if len(urls) > 0 && slices.Contains(advertise.URLs(), urls[0]) {
@@ -119,10 +145,7 @@ func (e *etcd) checkOwnEntry(cluster launch.Setting) {
 
 // mayBeSame reports whether two URLs can be one, as etcd finds by resolving their names.
 func mayBeSame(a, b endpoints.URL) bool {
-	literal := func(u endpoints.URL) bool {
-		_, err := netip.ParseAddr(u.Host)
-		return err == nil || u.IsLoopback()
-	}
+	literal := func(u endpoints.URL) bool { return isAddress(u) || u.IsLoopback() }
 	return a.TLS == b.TLS && a.Port == b.Port && (a.Host == b.Host || a.IsLoopback() && b.IsLoopback() || !literal(a) || !literal(b))
 }
 
@@ -130,13 +153,13 @@ func mayBeSame(a, b endpoints.URL) bool {
 func (e *etcd) spansMachines() bool {
 	hosts := map[string]bool{}
 	for _, p := range parseCluster(e.Get("initial-cluster").Value) {
-		for _, u := range (launch.Setting{Value: p.url}).URLs() {
+		for _, u := range p.urls() {
 			if !u.IsLoopback() {
 				hosts[p.name] = true
 			}
 		}
 	}
-	return len(hosts) > 1 || e.Get("discovery").IsSet() || e.Get("discovery-srv").IsSet()
+	return len(hosts) > 1 || e.Get("discovery").IsSet() || e.Get("discovery-srv").IsSet() || e.Get("discovery-endpoints").IsSet()
 }
 
 func (e *etcd) checkAdvertised(of side) {

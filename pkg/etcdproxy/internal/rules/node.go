@@ -10,6 +10,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -24,11 +25,13 @@ type listener struct {
 	mode spec.Mode
 	// knowsScheme says whether URL.TLS is what clients must speak.
 	knowsScheme bool
+	// guard is the setting by which it asks clients for a certificate, if it does.
+	guard string
 }
 
 func localListeners(n *lint.Node, all []*etcd) (found []listener) {
 	for _, e := range all {
-		if !e.Complete || !e.HostNetwork || !e.sound("listen-addr", clientSide.listen) || !e.StartsAtBoot(n.FS) {
+		if !e.listensOnNode() {
 			continue
 		}
 		mode := spec.Mode(e.Subcommand)
@@ -37,23 +40,39 @@ func localListeners(n *lint.Node, all []*etcd) (found []listener) {
 		} else if e.IsMember() {
 			mode = spec.OwnMember
 		}
+		guard := ""
+		if auth := e.Get("client-cert-auth"); auth.IsTrue() {
+			guard = auth.Name
+		}
 		for _, u := range e.Listens().URLs() {
 			if mode == spec.GRPCProxy {
 				u.TLS = e.Get("cert-file").IsSet() || e.Get("auto-tls").IsTrue()
 			}
-			found = append(found, listener{u, e.Name(), e.Listens().Pos, mode, mode != spec.Gateway})
+			found = append(found, listener{u, e.Name(), e.Listens().Pos, mode, mode != spec.Gateway, guard})
 		}
 		if e.IsMember() && e.sound(peerSide.listen) {
 			for _, u := range e.urls(peerSide.listen, peerSide) {
-				found = append(found, listener{u, e.Name(), e.Get(peerSide.listen).Pos, "", true})
+				found = append(found, listener{u, e.Name(), e.Get(peerSide.listen).Pos, "", true, ""})
 			}
 		}
 	}
 	if p := spec.Installed(n.FS); p.Mode == spec.Builtin && n.Unit(spec.Socket) != nil {
 		p.Listen.TLS = p.Endpoint().TLS
-		found = append(found, listener{p.Listen, spec.Service, unit.Pos{File: spec.ProxyEnvFile}, p.Mode, len(p.Seeds) > 0})
+		found = append(found, listener{p.Listen, spec.Service, unit.Pos{File: spec.ProxyEnvFile}, p.Mode, len(p.Seeds) > 0, ""})
 	}
 	return found
+}
+
+// knowsListeners reports whether the node's etcds are all among the listeners, with no balancer that may stand in for one.
+func knowsListeners(n *lint.Node, all []*etcd, launches []launch.Launch) bool {
+	balancers := []string{"haproxy", "nginx", "envoy", "socat", "stunnel", "ssh", "systemd-socket-proxyd"}
+	return len(all) > 0 && !slices.ContainsFunc(all, func(e *etcd) bool { return !e.listensOnNode() || e.Get("listen-client-http-urls").IsSet() }) &&
+		!slices.ContainsFunc(launches, func(l launch.Launch) bool { return l.Runs(balancers...) }) &&
+		!slices.ContainsFunc(balancers[:3], func(name string) bool { return host.Exists(n.FS, "/etc/"+name) })
+}
+
+func (e *etcd) listensOnNode() bool {
+	return e.Complete && e.HostNetwork && e.sound("listen-addr", clientSide.listen) && e.StartsAtBoot(e.n.FS)
 }
 
 func checkPorts(n *lint.Node, listeners []listener) {
@@ -75,7 +94,7 @@ func checkPorts(n *lint.Node, listeners []listener) {
 	}
 }
 
-func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener) {
+func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener, allKnown bool) {
 	for _, use := range consumer.Uses(n, launches) {
 		if filledInLater.MatchString(use.Value) {
 			continue
@@ -86,7 +105,12 @@ func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener) 
 		if use.Role == spec.APIServer && strings.Contains(use.Value, ", ") {
 			n.Report(clientEndpoint.As(lint.Warning), use.Pos, use.Key+" has a space after a comma, which kube-apiserver takes as part of the next URL", "remove the space")
 		}
-		for _, u := range (launch.Setting{Value: use.Value}).URLs() {
+		if strings.Contains(use.Value, "=http") {
+			n.Report(clientEndpoint, use.Pos, use.Key+" has members' names, as only an initial cluster does, so it leads nowhere", "list the client URLs alone")
+			continue
+		}
+		urls := launch.Setting{Value: use.Value}.URLs()
+		for _, u := range urls {
 			reached := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool {
 				return !use.HostNetwork || !port.Collide(u, l.URL) || l.IsUnspecified() && !u.IsLoopback()
 			})
@@ -94,6 +118,10 @@ func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener) 
 				checkUse(n, use, u, reached[max(i, 0)])
 			} else if u == endpoints.MemberAt(u).PeerURL {
 				n.Report(clientEndpoint.As(lint.Warning), use.Pos, fmt.Sprintf("%s has %s, and members usually keep that port for their peers", use.Key, u), "give the client URL, usually on port 2379")
+			} else if allKnown && len(listeners) > 0 && len(urls) == 1 && u.IsLoopback() && use.HostNetwork && use.StartsAtBoot(n.FS) {
+				n.Report(clientEndpoint.As(lint.Warning), use.Pos,
+					fmt.Sprintf("%s has %s, where no etcd of this node listens: %s is on %s (%s)", use.Key, u, listeners[0].owner, listeners[0].HostPort(), listeners[0].pos),
+					"write an address that it listens on, or make it listen on "+u.HostPort())
 			}
 		}
 	}
@@ -108,6 +136,9 @@ func checkUse(n *lint.Node, use consumer.Use, u endpoints.URL, l listener) {
 		served := u
 		served.TLS = l.TLS
 		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s has %s, but %s serves %s, so %s never connects", use.Key, u, l.owner, served, use.Name()), "write "+served.String())
+	case isAPIServer && l.TLS && l.guard != "" && use.Complete && len(use.Flag("etcd-servers")) > 0 && (len(use.Flag("etcd-certfile")) == 0 || len(use.Flag("etcd-keyfile")) == 0) &&
+		!slices.ContainsFunc(use.Args, func(a unit.Arg) bool { return filledInLater.MatchString(a.Value) }):
+		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s has %s, and refuses %s, which shows no client certificate", l.owner, l.guard, use.Name()), "give it --etcd-certfile and --etcd-keyfile")
 	case isAPIServer && l.mode == spec.V2 && !use.UsesV2():
 		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s leads to the v2 proxy %s, which carries none of kube-apiserver's v3 requests", use.Key, l.owner), useBuiltin)
 	case isAPIServer && l.mode == spec.GRPCProxy:

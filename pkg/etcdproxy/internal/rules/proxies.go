@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ func (e *etcd) checkV2Proxy() {
 	}
 	name, known := e.name()
 	for _, p := range parseCluster(cluster.Value) {
-		urls := launch.Setting{Value: p.url}.URLs()
+		urls := p.urls()
 		switch {
 		case len(urls) == 0:
 		case known && e.Get("name").IsSet() && p.name == name, slices.Contains(e.Get(peerSide.advertise).URLs(), urls[0]):
@@ -77,6 +78,9 @@ func (e *etcd) checkSubcommand() {
 	if !slices.ContainsFunc(e.Stray, func(a unit.Arg) bool { return a.Value == "start" || filledInLater.MatchString(a.Value) }) {
 		e.n.Report(strayArgument, e.Pos, "`etcd "+e.Subcommand+"` without `start` runs no proxy", "write `etcd "+e.Subcommand+" start`")
 	}
+	for _, flag := range slices.Sorted(maps.Keys(e.Flags)) {
+		e.checkLacking(flag)
+	}
 	for _, flag := range []string{"listen-addr", "endpoints"} {
 		if v := e.Env[launch.Variable(flag)]; v.Value != "" && !e.Get(flag).IsSet() {
 			e.n.Report(settingIgnored, v.Pos, fmt.Sprintf("etcd %s ignores %s and keeps its default", e.Subcommand, v.Name), fmt.Sprintf("pass it as --%s=${%s}", flag, v.Name))
@@ -88,16 +92,32 @@ func (e *etcd) checkSubcommand() {
 			e.report(urlInvalid, listen, "etcd "+e.Subcommand+" exits: --listen-addr takes no scheme, and needs a port", "write HOST:PORT")
 		}
 	}
+	if s := e.Get("metrics-addr"); s.IsSet() && !strings.Contains(s.Value, "://") && !filledInLater.MatchString(s.Value) {
+		e.report(urlInvalid, s, "grpc-proxy exits: unlike --listen-addr, --metrics-addr needs a scheme", "write http://"+s.Value)
+	}
 	if e.sound("endpoints") && !e.Get("discovery-srv").IsSet() {
 		e.checkEndpoints()
 	}
 	if cert := e.Get("cert"); e.Subcommand == "grpc-proxy" {
+		e.checkDialling()
 		e.checkLending(cert, e.Get("trusted-ca-file").IsSet())
 		text, _ := host.ReadFile(e.n.FS, cert.Value) // one that is not here cannot be judged
 		if leaf := parseCertificate(text); leaf != nil && leaf.Subject.CommonName != "" && e.since(4) {
 			e.report(certificateFault, cert, fmt.Sprintf("grpc-proxy exits: %s has the common name %q, which every client would act under", cert.Value, leaf.Subject.CommonName),
 				"issue one without, or "+useBuiltin)
 		}
+	}
+}
+
+// checkDialling looks at the files with which grpc-proxy reaches the members.
+func (e *etcd) checkDialling() {
+	cert, key, ca := e.Get("cert"), e.Get("key"), e.Get("trusted-ca-file")
+	switch {
+	case cert.IsSet() != key.IsSet():
+		e.n.Report(tlsIncomplete, e.Get("endpoints").Pos, "grpc-proxy exits: it takes --cert and --key only together", "give both")
+	case ca.IsSet() && !e.Get("cacert").IsSet() && !e.Get("insecure-skip-tls-verify").IsTrue() && strings.Contains(e.Get("endpoints").Value, "https://"):
+		e.report(tlsIncomplete.As(lint.Warning), ca, "--trusted-ca-file is for grpc-proxy's own listener: with no --cacert it refuses members that your own authority signed",
+			"give --cacert, --cert and --key for the members")
 	}
 }
 
@@ -108,6 +128,10 @@ func (e *etcd) checkEndpoints() {
 	}
 	for text := range strings.SplitSeq(s.Value, ",") {
 		address := text[strings.LastIndex(text, "/")+1:]
+		if strings.Contains(text, "=") {
+			e.report(proxyEndpoints, s, fmt.Sprintf("%q in --endpoints has a member's name, as only an initial cluster does, so it leads nowhere", text), "list the members' client URLs alone")
+			return
+		}
 		if _, _, err := net.SplitHostPort(address); err != nil && e.Subcommand == "gateway" {
 			e.report(proxyEndpoints, s, fmt.Sprintf("the gateway exits: %q in --endpoints is not HOST:PORT", text), "give each member's port, and an IPv6 address in brackets")
 		}
@@ -116,6 +140,9 @@ func (e *etcd) checkEndpoints() {
 		return u.IsLoopback() && e.Collides(u) || slices.ContainsFunc(e.Listens().URLs(), sameAddress(u))
 	}); i >= 0 {
 		e.report(proxyEndpoints, s, fmt.Sprintf("--endpoints has %s, which leads back to the %s itself", s.URLs()[i].HostPort(), e.Subcommand), "list the members' own addresses")
+	}
+	if i := slices.IndexFunc(s.URLs(), func(u endpoints.URL) bool { return u.Port == 2380 }); i >= 0 && !slices.ContainsFunc(e.Listens().URLs(), func(u endpoints.URL) bool { return u.Port == 2380 }) {
+		e.report(proxyEndpoints.As(lint.Warning), s, fmt.Sprintf("--endpoints has %s, and members usually keep that port for their peers", s.URLs()[i].HostPort()), "give the client port, usually 2379")
 	}
 	if e.Subcommand == "gateway" && e.version != nil {
 		if fault := launch.GatewayFails(e.version, s.URLs()); fault != "" {

@@ -24,6 +24,8 @@ var (
 	nameMissing       = lint.Rule{Name: "etcd-name-missing", Severity: lint.Error}
 	peerURLMismatch   = lint.Rule{Name: "etcd-peer-url-mismatch", Severity: lint.Error}
 	bootstrapConflict = lint.Rule{Name: "etcd-bootstrap-conflict", Severity: lint.Error}
+	foreignAddress    = lint.Rule{Name: "etcd-foreign-address", Severity: lint.Error}
+	dataDir           = lint.Rule{Name: "etcd-data-dir", Severity: lint.Error}
 	forcesNewCluster  = lint.Rule{Name: "etcd-force-new-cluster", Severity: lint.Warning}
 	advertiseMissing  = lint.Rule{Name: "etcd-advertise-missing", Severity: lint.Error}
 	advertisesLocal   = lint.Rule{Name: "etcd-advertises-loopback", Severity: lint.Error}
@@ -43,7 +45,7 @@ var (
 // Checker has all the rules.
 var Checker = lint.Checker{Check: check, Rules: append(checks.DeliveryRules(),
 	quotes, unexpanded, urlInvalid, valueInvalid, strayArgument, flagAndVariable, settingRemoved, settingIgnored,
-	nameMissing, peerURLMismatch, bootstrapConflict, forcesNewCluster, advertiseMissing, advertisesLocal, advertiseUnserved,
+	nameMissing, peerURLMismatch, bootstrapConflict, foreignAddress, dataDir, forcesNewCluster, advertiseMissing, advertisesLocal, advertiseUnserved,
 	httpWithCerts, tlsIncomplete, certificateFault, portConflict,
 	proxyOnMember, proxyUnsupported, proxyEndpoints, lendsCertificate, clientEndpoint, clientDependency,
 )}
@@ -87,9 +89,12 @@ func check(n *lint.Node) {
 			}
 		}
 	}
+	if len(all) == 1 {
+		all[0].checkUnreadFiles()
+	}
 	listeners := localListeners(n, all)
 	checkPorts(n, listeners)
-	checkClients(n, launches, listeners)
+	checkClients(n, launches, listeners, knowsListeners(n, all, launches))
 	for _, e := range all {
 		if e.Unit != nil {
 			checks.Delivery(n, e.Unit)

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,6 +46,9 @@ func (e *etcd) isRemoved(flag string) bool {
 
 // checkSources looks at how flags, variables and the file stand to each other.
 func (e *etcd) checkSources() {
+	if e.ConfigFile != "" {
+		e.checkConfigFile()
+	}
 	if len(e.Stray) > 0 && !slices.ContainsFunc(e.Args, func(a unit.Arg) bool { return filledInLater.MatchString(a.Value) }) {
 		e.n.Report(strayArgument, e.Stray[0].Pos, fmt.Sprintf("etcd exits, since %q belongs to no flag", e.Stray[0].Value),
 			"write a switch as --flag=true, and a list with no space after its commas")
@@ -61,8 +63,7 @@ func (e *etcd) checkSources() {
 			e.report(strayArgument, s, fmt.Sprintf("etcd exits: it gets %s and its value as one word, and knows no such flag", name),
 				"write "+name+"="+strings.TrimSpace(value))
 			e.Complete = false // what else is wrong may follow from this
-		case meant(flag) != "":
-			e.report(strayArgument, s, "etcd exits: it knows no "+s.Name, "write --"+meant(flag))
+		case e.checkLacking(flag):
 			e.Complete = false
 		case e.ConfigFile != "":
 			e.checkOverridden(flag, s)
@@ -81,6 +82,15 @@ func (e *etcd) checkSources() {
 			e.checkVariable(strings.ToLower(strings.ReplaceAll(rest, "_", "-")), launch.Setting{Name: name, Value: v.Value, Pos: v.Pos})
 		}
 	}
+}
+
+// checkLacking reports a flag that this etcd does not have.
+func (e *etcd) checkLacking(flag string) bool {
+	fix, refused := e.lacks(flag)
+	if refused {
+		e.report(strayArgument, e.Flags[flag], strings.TrimSpace("etcd "+e.Subcommand)+" exits: it knows no --"+flag, fix)
+	}
+	return refused
 }
 
 // refersTo reports whether the unit's command passes the variable on by itself.
@@ -102,25 +112,6 @@ func (e *etcd) checkVariable(flag string, s launch.Setting) {
 			e.report(settingIgnored, s, "etcd knows no "+s.Name+", and ignores it", "write "+launch.Variable(right))
 		}
 	}
-}
-
-// meant returns the setting that a name is a slip for, if it is one.
-func meant(flag string) string {
-	loosely := func(name string) string {
-		return strings.TrimSuffix(strings.NewReplacer("advertised", "advertise", "-", "", "_", "").Replace(name), "s")
-	}
-	slip := loosely(cmp.Or(misnomers[flag], flag))
-	i := slices.IndexFunc(settings, func(known string) bool { return loosely(known) == slip })
-	if i < 0 || settings[i] == flag || settings[i] == "endpoints" {
-		return ""
-	}
-	return settings[i]
-}
-
-// misnomers are the mistakes that come from one setting's name being unlike its neighbour's.
-var misnomers = map[string]string{
-	"advertise-peer-urls": "initial-advertise-peer-urls", "initial-advertise-client-urls": "advertise-client-urls",
-	"cluster-state": "initial-cluster-state", "cluster-token": "initial-cluster-token",
 }
 
 func (e *etcd) checkOverridden(flag string, s launch.Setting) {

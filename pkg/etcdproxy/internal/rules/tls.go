@@ -21,6 +21,8 @@ import (
 
 func (e *etcd) checkTLS() {
 	e.checkSideTLS(clientSide)
+	e.checkPeerAuthority()
+	e.checkMounted()
 	if !e.IsV2Proxy() { // its peer files are for dialling
 		e.checkSideTLS(peerSide)
 	}
@@ -75,6 +77,13 @@ func (e *etcd) checkCertificate(of side, cert, key, ca launch.Setting) {
 	}
 	leaf := parseCertificate(texts[0])
 	if leaf == nil {
+		// A copy has placeholders, where only the names tell.
+		isKey := func(s launch.Setting) bool {
+			return strings.HasSuffix(s.Value, "key.pem") || path.Ext(s.Value) == ".key"
+		}
+		if strings.Contains(string(texts[0]), "PRIVATE KEY-----") || isKey(cert) && key.IsSet() && !isKey(key) {
+			e.report(certificateFault, cert, fmt.Sprintf("etcd exits: %s names the key %s", cert.Name, cert.Value), "give the certificate there, and the key in "+key.Name)
+		}
 		return
 	}
 	if time.Now().After(leaf.NotAfter) {

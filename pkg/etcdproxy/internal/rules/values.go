@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -19,11 +21,17 @@ var (
 	urlLists = []string{"listen-client-urls", "listen-peer-urls", "listen-metrics-urls", "advertise-client-urls", "initial-advertise-peer-urls"}
 	numbers  = []string{"heartbeat-interval", "election-timeout", "snapshot-count", "quota-backend-bytes", "max-request-bytes", "max-snapshots", "max-wals"}
 	choices  = map[string][]string{"initial-cluster-state": {"new", "existing"}, "proxy": {"off", "on", "readonly"}}
+	// newerChoices came with 3.4 or shortly before it; an older etcd ignores their variables.
+	newerChoices = map[string][]string{
+		"auto-compaction-mode": {"periodic", "revision"}, "tls-min-version": {"TLS1.2", "TLS1.3"}, "tls-max-version": {"TLS1.2", "TLS1.3"},
+		"log-level": {"debug", "info", "warn", "error", "dpanic", "panic", "fatal"},
+	}
 	// settings are those whose values the rules read.
 	settings = slices.Concat(urlLists, numbers, launch.Switches, []string{
 		"name", "data-dir", "initial-cluster", "initial-cluster-state", "initial-cluster-token", "proxy", "discovery", "discovery-srv",
 		"cert-file", "key-file", "trusted-ca-file", "peer-cert-file", "peer-key-file", "peer-trusted-ca-file",
-		"listen-addr", "endpoints", "cacert", "cert", "key",
+		"auto-compaction-mode", "auto-compaction-retention", "cipher-suites", "log-level", "log-outputs", "logger", "tls-min-version", "tls-max-version",
+		"listen-addr", "retry-delay", "endpoints", "cacert", "cert", "key",
 	})
 
 	variableReference = regexp.MustCompile("\\$[{(\\w]|`|%[HlmiI]\\b")
@@ -33,7 +41,7 @@ var (
 func (e *etcd) checkValues() {
 	for _, flag := range settings {
 		s := e.Get(flag)
-		if !s.IsSet() || flag == "version" {
+		if !s.IsSet() || flag == "version" && !e.parsesVersionVariable(s) {
 			continue
 		}
 		// Nothing expands what stands in an env file or in etcd's own file.
@@ -60,6 +68,11 @@ func (e *etcd) checkValues() {
 		e.report(valueInvalid, s, fmt.Sprintf("etcd exits: %s is %d ms, and must be at least five times %s (%d ms) and at most 50000", s.Name, election, beat.Name, heartbeat),
 			"make it about ten times the heartbeat")
 	}
+}
+
+// parsesVersionVariable is true up to 3.4.23 at least; from 3.5 on etcd skips ETCD_VERSION.
+func (e *etcd) parsesVersionVariable(s launch.Setting) bool {
+	return s.Name == "ETCD_VERSION" && e.since(4) && e.before(5) && e.version.Patch() <= 23
 }
 
 func (e *etcd) inEnvFile(s launch.Setting) bool {
@@ -104,16 +117,51 @@ func (e *etcd) checkSyntax(flag string, s launch.Setting) bool {
 		if _, bad := strconv.ParseBool(s.Value); bad != nil && e.ConfigFile == "" && !e.isRemoved(flag) {
 			err = errors.New("it must be true or false")
 		}
+		if flag == "version" {
+			fix = "rename the variable: etcd takes it for its switch --version"
+		}
 	case choices[flag] != nil && !slices.Contains(choices[flag], s.Value) && (flag != "proxy" || !e.since(6)):
 		err = fmt.Errorf("it must be %s", strings.Join(choices[flag], " or "))
 	case fix != "":
 		e.report(rule, s, "the comment after "+s.Name+" becomes part of its value", fix)
 		return false
+	case !e.before(4):
+		err = e.validNewer(flag, s.Value)
 	}
 	if err != nil {
 		e.report(rule, s, fmt.Sprintf("etcd cannot use %s: %v", s.Name, err), cmp.Or(fix, "correct the value"))
 	}
 	return err == nil
+}
+
+// validNewer judges the settings that an etcd before 3.4 lacks, or reads otherwise.
+func (e *etcd) validNewer(flag, value string) error {
+	list := strings.Split(value, ",")
+	_, notDuration := time.ParseDuration(value)
+	_, notNumber := strconv.Atoi(value)
+	switch {
+	case newerChoices[flag] != nil && !slices.ContainsFunc(newerChoices[flag], func(c string) bool { return c == value || flag == "log-level" && strings.EqualFold(c, value) }):
+		if flag == "log-level" && value == "warning" && !e.before(5) { // later releases of its logger take that too
+			return nil
+		}
+		return fmt.Errorf("it must be %s", strings.Join(newerChoices[flag], " or "))
+	case flag == "auto-compaction-retention" && notDuration != nil && notNumber != nil, flag == "retry-delay" && e.Subcommand != "" && notDuration != nil:
+		return errors.New("it must be a duration in s, m or h, such as 24h")
+	case flag == "logger" && value == "capnslog" && e.since(5):
+		return errors.New("3.5 removed capnslog")
+	case flag == "log-outputs" && len(list) > 1 && slices.Contains(list, "default"):
+		return errors.New("default cannot stand beside another output")
+	case flag == "cipher-suites" && e.ConfigFile == "":
+		for _, name := range list {
+			if name = strings.TrimSpace(name); name != "" && !strings.HasPrefix(name, "TLS_") {
+				return fmt.Errorf("%q is not a suite's name in Go, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", name)
+			}
+		}
+		if e.Get("tls-min-version").Value == "TLS1.3" && e.since(5) {
+			return errors.New("suites cannot be chosen when only TLS 1.3 is allowed")
+		}
+	}
+	return nil
 }
 
 // validURL holds a URL to what etcd's own parser wants, which completes nothing.
@@ -131,6 +179,10 @@ func validURL(text string, binds bool) error {
 		return fmt.Errorf("%q has an IPv6 address without brackets", text)
 	case err != nil:
 		return fmt.Errorf("%q is not a URL", text)
+	case strings.ContainsAny(u.Host, "<>"):
+		return fmt.Errorf("%q has a placeholder", text)
+	case strings.Count(u.Host, ".") > 1 && strings.Trim(u.Hostname(), "0123456789.") == "" && net.ParseIP(u.Hostname()) == nil:
+		return fmt.Errorf("%q has no valid IP address", text)
 	case u.Port() == "":
 		return fmt.Errorf("%q has no port", text)
 	case u.Path != "":
@@ -143,6 +195,8 @@ func validURL(text string, binds bool) error {
 
 // peer is one entry of an initial cluster.
 type peer struct{ name, url string }
+
+func (p peer) urls() []endpoints.URL { return launch.Setting{Value: p.url}.URLs() }
 
 func parseCluster(text string) (peers []peer) {
 	for entry := range strings.SplitSeq(text, ",") {

@@ -1,0 +1,106 @@
+package rules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+)
+
+func isBelow(name string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		return strings.HasPrefix(path.Clean(name)+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
+	})
+}
+
+// hidesData reports whether the user who runs the check may not look into the data directory.
+func (e *etcd) hidesData() bool {
+	_, err := fs.Stat(e.n.FS, host.Relative(path.Join(e.Get("data-dir").Value, "member/wal")))
+	return errors.Is(err, fs.ErrPermission)
+}
+
+func (e *etcd) checkDataDir() {
+	dir, wal := e.Get("data-dir"), e.Get("wal-dir")
+	switch {
+	case !e.sound("data-dir"):
+	case dir.IsSet() && wal.IsSet() && path.Clean(dir.Value) == path.Clean(wal.Value):
+		e.report(dataDir, wal, fmt.Sprintf("etcd exits: it replaces the folder in %s, which is also %s", wal.Name, dir.Name), "give the log a folder of its own")
+	case e.Image != "":
+		if mounts, known := e.mounts(); known && path.IsAbs(dir.Value) && !isBelow(dir.Value, mounts...) && !slices.Contains(mounts, path.Join(dir.Value, "member")) {
+			e.report(dataDir.As(lint.Warning), dir, fmt.Sprintf("%s is %s, which is no volume of the container: each new container starts with no data", dir.Name, dir.Value),
+				"mount the node's folder at "+dir.Value)
+		}
+	case isBelow(dir.Value, "/tmp", "/run", "/var/run", "/dev/shm"):
+		e.report(dataDir.As(lint.Warning), dir, fmt.Sprintf("%s is %s, which is emptied at boot or by age, and a member cannot rejoin without its data", dir.Name, dir.Value),
+			"stop etcd, move the folder to /var/lib/etcd, and name that")
+	case !dir.IsSet() && e.Unit != nil:
+		user, _ := e.Unit.Last("Service", "User")
+		if _, moved := e.Unit.Last("Service", "WorkingDirectory"); !moved && !slices.Contains([]string{"", "root", "0"}, user.Value) && !strings.Contains(e.Command.Value, "sh ") {
+			e.n.Report(dataDir, user.Pos, fmt.Sprintf("etcd exits: with no %s it keeps its data in /, where User=%s cannot write", dir.Name, user.Value), "set "+dir.Name+" to /var/lib/etcd")
+		}
+	}
+}
+
+// checkMounted finds certificates that a container is told of and does not get.
+func (e *etcd) checkMounted() {
+	mounts, known := e.mounts()
+	for _, of := range []side{clientSide, peerSide} {
+		s := e.Get(of.tlsPrefix + "cert-file")
+		if known && path.IsAbs(s.Value) && e.sound(of.tlsPrefix+"cert-file") && strings.Contains(e.Get(of.listen).Value, "https://") && !isBelow(s.Value, mounts...) {
+			e.report(certificateFault.As(lint.Warning), s, fmt.Sprintf("%s is %s, which is on no volume of the container, so etcd exits unless the image has it", s.Name, s.Value),
+				"mount "+path.Dir(s.Value)+", or correct the path")
+		}
+	}
+}
+
+// mounts returns where etcd's container has volumes. One with none may be a trial, or have all in its image, and is not judged.
+func (e *etcd) mounts() (targets []string, known bool) {
+	if e.Image == "" {
+		return nil, false
+	}
+	if e.Unit == nil {
+		var pod struct {
+			Spec struct {
+				Containers []struct {
+					Mounts []struct {
+						Path string `yaml:"mountPath"`
+					} `yaml:"volumeMounts"`
+				}
+			}
+		}
+		text, _ := e.n.Read(e.Pos.File)
+		_ = yaml.Unmarshal(text, &pod) // it has been read once already
+		for _, c := range pod.Spec.Containers {
+			for _, m := range c.Mounts {
+				targets = append(targets, m.Path)
+			}
+		}
+		return targets, len(targets) > 0
+	}
+	run, _ := e.Unit.DockerRun()
+	for _, o := range run.Options {
+		switch o.Name {
+		case "volumes-from":
+			return nil, false
+		case "volume":
+			parts := strings.Split(o.Value, ":")
+			targets = append(targets, parts[min(1, len(parts)-1)])
+		case "mount":
+			fields := map[string]string{}
+			for field := range strings.SplitSeq(o.Value, ",") {
+				key, value, _ := strings.Cut(field, "=")
+				fields[key] = value
+			}
+			targets = append(targets, cmp.Or(fields["target"], fields["destination"], fields["dst"]))
+		}
+	}
+	return targets, len(targets) > 0 && !slices.ContainsFunc(targets, filledInLater.MatchString)
+}
