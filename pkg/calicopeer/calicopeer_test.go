@@ -107,7 +107,7 @@ func TestNameAndActionGoWhereTheyTakeEffect(t *testing.T) {
 			"--node-name new --allow rename-node", files{nameFile: "new"},
 		},
 		"behind flannel": {
-			files{cniFile: `{"type": "flannel", "delegate": {"type": "calico"}}`}, "", files{cniFile: `"type": "calico", "nodename": "node-a"`},
+			files{cniFile: `{"plugins": [{"type": "flannel", "delegate": {"type": "calico"}}]}`}, "", files{cniFile: `"type": "calico", "nodename": "node-a"`},
 		},
 		"a chosen action stays": {
 			files{envFile: "NODENAME=a\n" + action + "=Accept\n"}, "", files{},
@@ -261,6 +261,7 @@ func TestAnySeriesOfAppliesIsUndone(t *testing.T) {
 func TestCheck(t *testing.T) {
 	const shared = "-v /var/lib/calico:/var/lib/calico -v /etc/calico:/etc/calico --env-file /" + envFile
 	modern := dockerUnit(shared, "v3.26.4")
+	felix := "[Service]\nExecStart=/usr/bin/calico-felix\n"
 	kubelet := "[Service]\nExecStart=/usr/bin/kubelet --hostname-override k\n"
 	for name, c := range map[string]struct {
 		files files
@@ -292,6 +293,20 @@ func TestCheck(t *testing.T) {
 		"shadowed":                 {files{unitFile: modern, envFile: action + "=ACCEPT\n", felixCfg: "DefaultEndpointToHostAction=RETURN\n"}, "calico-host-action-shadowed"},
 		"docker keeps quotes":      {files{unitFile: modern, envFile: action + "=\"RETURN\"\n"}, "calico-host-action-invalid"},
 		"old Felix needs capitals": {files{unitFile: dockerUnit(shared, "v0.23.1"), envFile: action + "=Return\n"}, "calico-host-action-invalid"},
+		"Felix alone agrees":       {files{unitFile: felix, felixCfg: "FelixHostname = a\n", cniFile: cni(`, "nodename": "a"`)}, ""},
+		"Felix alone differs":      {files{unitFile: felix, felixCfg: "FelixHostname = a\n", cniFile: cni("")}, "calico-name-mismatch"},
+		"sound values":             {files{unitFile: modern, envFile: "AS=1.10\nIP=192.0.2.1/24\nIP6=autodetect\nIP6_AUTODETECTION_METHOD=interface=eth.*\n"}, ""},
+		"AS with letters":          {files{unitFile: modern, envFile: "AS=AS64512\n"}, "calico-value-invalid"},
+		"an interface as IP":       {files{unitFile: modern, envFile: "IP=eth0\n"}, "calico-value-invalid"},
+		"policy only":              {files{unitFile: modern, envFile: "IP=eth0\nCALICO_NETWORKING_BACKEND=none\n"}, ""},
+		"no such method":           {files{unitFile: modern, envFile: "IP=autodetect\nIP_AUTODETECTION_METHOD=eth0\n"}, "calico-value-invalid"},
+		"a list as .conf":          {files{"etc/cni/net.d/a.conf": `{"plugins": [{"type": "calico"}]}`}, "file-malformed"},
+		"a plugin as .conflist":    {files{"etc/cni/net.d/a.conflist": `{"type": "calico"}`}, "file-malformed"},
+		"a misspelt variable":      {files{unitFile: modern, envFile: "FELIX_DEFAULT_ENDPOINT_TO_HOST_ACTION=ACCEPT\n"}, "calico-host-action-unused"},
+		"a misspelt key":           {files{unitFile: modern, envFile: "", felixCfg: "DefaultEndpointToHostActon = ACCEPT\n"}, "calico-host-action-unused"},
+		"ACCEPT is not mounted":    {files{unitFile: dockerUnit("", "v2.6.12"), envFile: "", felixCfg: "DefaultEndpointToHostAction=ACCEPT\n"}, "calico-host-action-unused"},
+		"-e beats the env file":    {files{unitFile: dockerUnit(shared+" -e "+action+"=ACCEPT", "v3.26.4"), envFile: action + "=RETURN\n"}, "calico-host-action-shadowed"},
+		"env file beats drop-in":   {files{unitFile: dockerUnit("-e "+action, "v2.6.12"), envFile: action + "=ACCEPT\n", unitFile + ".d/a.conf": "[Service]\nEnvironment=" + action + "=RETURN\n"}, "calico-host-action-shadowed"},
 		"export":                   {files{unitFile: dockerUnit("-e NODENAME", "v2.6.12"), envFile: "export NODENAME=a\n"}, "unit-env-syntax"},
 		"not passed on":            {files{unitFile: dockerUnit("", "v2.6.12"), envFile: action + "=RETURN\n"}, "calico-host-action-unused"},
 	} {

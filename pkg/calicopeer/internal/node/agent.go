@@ -24,16 +24,15 @@ const (
 	Unit    = Service + ".service"
 )
 
-const (
-	envFile   = "/etc/calico/calico.env"
-	felixFile = "/etc/calico/felix.cfg"
-)
+const envFile = "/etc/calico/calico.env"
 
 // Agent is calico-node as the node's own files start it.
 type Agent struct {
 	// Unit is empty if there is only an environment file.
 	Unit, UnitPath string
 	Image          string
+	// FelixOnly is true for a unit that runs Felix without the rest of calico-node.
+	FelixOnly bool
 	// Env is what calico-node gets, and where each value is written.
 	Env unit.Environment
 
@@ -147,7 +146,7 @@ func agentOf(fsys fs.FS, u *unit.Unit) *Agent {
 			return agent
 		}
 		if len(args) > 0 && slices.Contains([]string{"calico-node", "calico-felix"}, path.Base(args[0].Value)) {
-			agent.Env = own
+			agent.Env, agent.FelixOnly = own, path.Base(args[0].Value) == "calico-felix"
 			for _, variable := range []string{"NODENAME", "HOSTNAME", VarAS, VarAction} {
 				agent.slots[variable] = slotFor(variable)
 			}

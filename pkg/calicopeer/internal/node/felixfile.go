@@ -9,6 +9,9 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
+// FelixPath is where Felix looks for its own file.
+const FelixPath = "/etc/calico/felix.cfg"
+
 // FelixKey is the action's name in Felix's own file.
 const FelixKey = "DefaultEndpointToHostAction"
 
@@ -67,7 +70,7 @@ type Fault struct {
 var bareCR = regexp.MustCompile(`\r[ \t]*\S`)
 
 func (n *Node) readFelixFile(fsys fs.FS) {
-	name, visible := n.Agent.hostPath(felixFile)
+	name, visible := n.Agent.hostPath(FelixPath)
 	if !visible {
 		return
 	}
@@ -81,7 +84,13 @@ func (n *Node) readFelixFile(fsys fs.FS) {
 			"Felix ends a line only at a line feed, so it misreads or ignores what follows the bare carriage return here", "save the file with LF or CRLF line ends",
 		}
 	}
-	if at := (FelixINI{}).find(doc, FelixKey); at != nil {
-		n.FelixFile = Source{doc[at[2]:at[3]], FelixKey, unit.Pos{File: name, Line: format.LineAt(doc, at[2])}}
+	read := func(key string) Source {
+		if at := (FelixINI{}).find(doc, key); at != nil {
+			return Source{doc[at[2]:at[3]], key, unit.Pos{File: name, Line: format.LineAt(doc, at[2])}}
+		}
+		return Source{}
+	}
+	if n.FelixFile = read(FelixKey); n.Agent.FelixOnly {
+		n.FelixName = first(n.Variable("FELIX_FELIXHOSTNAME"), read("FelixHostname"))
 	}
 }

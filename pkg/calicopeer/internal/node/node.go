@@ -44,6 +44,8 @@ type Node struct {
 	Kubelet Source
 	// FelixFile is the endpoint-to-host action in Felix's own file.
 	FelixFile Source
+	// FelixName is the name that a Felix on its own is given; in calico-node NODENAME replaces it.
+	FelixName Source
 	// FelixFault is set if Felix misreads that file.
 	FelixFault *Fault
 	// Version is calico-node's; it is zero if nothing tells.

@@ -1,12 +1,17 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/node"
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
+	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
 func (c checker) checkAction() {
@@ -23,6 +28,9 @@ func (c checker) checkAction() {
 		c.Report(actionUnused, stranded.Pos, fmt.Sprintf("Felix never sees this %s of %s: %s does not pass the variable to its container", node.FelixKey, stranded.Value, n.Agent.Unit),
 			"add -e "+node.VarAction+" to its docker run")
 	}
+	if effective.Value == "" {
+		c.checkMislaidAction()
+	}
 	if !literal(effective) {
 		return
 	}
@@ -36,8 +44,85 @@ func (c checker) checkAction() {
 		c.Report(actionDrop, effective.Pos, node.FelixKey+" is DROP, so pods cannot reach a service whose endpoint is on their own node",
 			"kubectl calicopeer apply --endpoint-to-host RETURN leaves the decision to the host's firewall; with DROP it records that this is meant")
 	}
-	if variable.Value != "" && file.Value != "" && !strings.EqualFold(variable.Value, file.Value) {
+	if variable.Value == "" {
+		return
+	}
+	if file.Value != "" && !strings.EqualFold(variable.Value, file.Value) {
 		c.Report(actionShadowed, file.Pos, fmt.Sprintf("this %s of %s has no effect: %s is %s, and the environment wins", node.FelixKey, file.Value, variable, variable.Value),
 			"make the two agree, or stop passing the variable")
+	}
+	for _, other := range c.statedActions() {
+		if literal(other) && other.Pos != variable.Pos && !strings.EqualFold(other.Value, variable.Value) && err == nil {
+			c.Report(actionShadowed, other.Pos, fmt.Sprintf("this %s of %s has no effect: %s is %s, and overrides it", node.FelixKey, other.Value, variable, variable.Value), "set it in one place")
+		}
+	}
+}
+
+// statedActions lists where the variable is set for calico-node's unit, whether or not that arrives.
+// The unit's own Environment= is left out: it is the usual place for a default.
+func (c checker) statedActions() (stated []node.Source) {
+	if c.calico.Agent.Unit == "" {
+		return nil
+	}
+	u := c.Unit(c.calico.Agent.Unit)
+	add := func(value string, pos unit.Pos) {
+		if pos.File != u.Path && !slices.ContainsFunc(stated, func(s node.Source) bool { return s.Pos == pos }) {
+			stated = append(stated, node.Source{Value: value, Pos: pos})
+		}
+	}
+	v := c.unitEnv[node.VarAction]
+	add(v.Value, v.Pos)
+	if !slices.Contains(u.DropIns, v.Pos.File) { // a later drop-in is meant to win
+		for _, s := range u.List("Service", "Environment") {
+			for _, word := range u.Split(s) {
+				if value, found := strings.CutPrefix(word, node.VarAction+"="); found {
+					add(value, s.Pos)
+				}
+			}
+		}
+	}
+	if run, found := u.DockerRun(); found {
+		var last unit.Variable
+		for _, o := range run.Options {
+			if o.Name == "env-file" && path.IsAbs(o.Value) {
+				env, _ := node.ReadEnvFile(c.FS, o.Value)
+				last = cmp.Or(env[node.VarAction], last)
+			}
+		}
+		add(last.Value, last.Pos)
+	}
+	return stated
+}
+
+// checkMislaidAction is for a Felix that gets no action: it finds one under a wrong name, or in a file that Felix cannot see.
+func (c checker) checkMislaidAction() {
+	agent := c.calico.Agent
+	if agent == nil {
+		return
+	}
+	resembles := func(name string) bool {
+		return lint.Nearest(strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(strings.ReplaceAll(name, "_", "")), "CALICO"), "FELIX"), []string{node.FelixKey}) != ""
+	}
+	lost := func(value string) bool {
+		action, err := model.ParseAction(value)
+		return err == nil && action != model.Drop
+	}
+	for name, v := range agent.Env {
+		if agent.Unit != "" && resembles(name) && lost(v.Value) {
+			c.Report(actionUnused, v.Pos, fmt.Sprintf("Felix knows no %s, so its %s stays unset", name, node.FelixKey), "write "+node.VarAction)
+		}
+	}
+	text, _ := host.ReadFile(c.FS, node.FelixPath) // one that cannot be read shows nothing
+	for i, line := range strings.Split(string(text), "\n") {
+		key, value, _ := strings.Cut(line, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		switch pos := (unit.Pos{File: node.FelixPath, Line: i + 1}); {
+		case strings.ContainsAny(key, "#;") || !resembles(key) || !lost(value):
+		case !strings.EqualFold(key, node.FelixKey):
+			c.Report(actionUnused, pos, "Felix knows no "+key+", and ignores it", "write "+node.FelixKey)
+		case c.calico.Variable("CALICO_DISABLE_FELIX").Value == "" && !agent.Sees(node.FelixPath) && !c.calico.HasUnit("calico-felix.service"):
+			c.Report(actionUnused, pos, fmt.Sprintf("Felix never sees this %s of %s: %s does not mount the file in its container", node.FelixKey, value, agent.Unit),
+				"mount it, or pass "+node.VarAction)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,7 +19,7 @@ func (c checker) checkNames() {
 		return
 	}
 	// calico-node records its name at each start, if it sees the node's folder.
-	records := n.Agent != nil && n.Agent.Unit != "" && n.Since(3, 1) && n.Agent.Sees(node.NameFile)
+	records := n.Agent != nil && n.Agent.Unit != "" && n.FelixName.Value == "" && n.Since(3, 1) && n.Agent.Sees(node.NameFile)
 	if recorded := strings.TrimSpace(n.Recorded.Value); known && records && recorded != "" && recorded != agent.Value {
 		c.Report(nameChanges, agent.Pos, fmt.Sprintf("calico-node last ran as %s, and its next start registers %s, which orphans the workloads of the old name", recorded, agent.Value),
 			"set the name back to "+recorded+", or drain the node before calico-node restarts")
@@ -53,7 +54,7 @@ func (c checker) checkNames() {
 
 // agentName returns calico-node's name, if the files tell it.
 func (c checker) agentName() (node.Source, bool) {
-	name := c.calico.AgentName()
+	name := cmp.Or(c.calico.FelixName, c.calico.AgentName())
 	// With no unit, a DaemonSet may give it any name: only what is written down counts.
 	if agent := c.calico.Agent; (agent == nil || agent.Unit == "") && name.What == c.calico.Hostname.What {
 		return name, false

@@ -2,6 +2,7 @@
 package rules
 
 import (
+	"encoding/json"
 	"io/fs"
 	"path"
 	"strings"
@@ -18,6 +19,7 @@ var (
 	nameInvalid    = lint.Rule{Name: "calico-name-invalid", Severity: lint.Error}
 	nameChanges    = lint.Rule{Name: "calico-name-changes", Severity: lint.Warning}
 	nameFileAbsent = lint.Rule{Name: "calico-name-file-absent", Severity: lint.Error}
+	valueInvalid   = lint.Rule{Name: "calico-value-invalid", Severity: lint.Error}
 	actionInvalid  = lint.Rule{Name: "calico-host-action-invalid", Severity: lint.Error}
 	actionDrop     = lint.Rule{Name: "calico-host-action-drop", Severity: lint.Warning}
 	actionShadowed = lint.Rule{Name: "calico-host-action-shadowed", Severity: lint.Warning}
@@ -26,7 +28,7 @@ var (
 
 // Checker has Calico's rules.
 var Checker = lint.Checker{
-	Rules: append(checks.DeliveryRules(), nameMismatch, nameInvalid, nameChanges, nameFileAbsent, actionInvalid, actionDrop, actionShadowed, actionUnused),
+	Rules: append(checks.DeliveryRules(), nameMismatch, nameInvalid, nameChanges, nameFileAbsent, valueInvalid, actionInvalid, actionDrop, actionShadowed, actionUnused),
 	Check: check,
 }
 
@@ -62,6 +64,7 @@ func check(n *lint.Node) {
 		}
 	}
 	c.checkNames()
+	c.checkValues()
 	c.checkAction()
 }
 
@@ -76,6 +79,23 @@ func (c checker) checkCNISyntax() {
 		data, _ := c.Read(name)
 		if fault := format.PlainJSONFault(string(data), "calico"); fault != nil {
 			c.Report(lint.FileMalformed, unit.Pos{File: name, Line: fault.Line}, "the runtime cannot load this network, so pods get none from Calico: "+fault.Problem, "correct the file")
+		} else if cni := c.calico.CNI; cni != nil && cni.Active && cni.File == name {
+			c.checkCNIKind(name, data)
 		}
+	}
+}
+
+// checkCNIKind holds a file to its name, by which alone runtimes tell a list of plugins from a single one.
+func (c checker) checkCNIKind(name string, data []byte) {
+	var top struct {
+		Type    string
+		Plugins []json.RawMessage
+	}
+	_ = json.Unmarshal(data, &top) // it has been parsed once already
+	pos, stem := unit.Pos{File: name, Line: 1}, strings.TrimSuffix(path.Base(name), path.Ext(name))
+	if isList := path.Ext(name) == ".conflist"; isList && len(top.Plugins) == 0 {
+		c.Report(lint.FileMalformed, pos, "the runtime cannot load this network: a .conflist must have a list of plugins", "rename it to "+stem+".conf")
+	} else if !isList && top.Type == "" {
+		c.Report(lint.FileMalformed, pos, "the runtime cannot load this network: it reads a list of plugins only from a .conflist", "rename it to "+stem+".conflist")
 	}
 }
