@@ -93,21 +93,25 @@ var known = sync.OnceValue(func() catalogue {
 			switchMap: `featureGates`,
 		}),
 		lostFlags: byName(map[uint]string{
-			12: "api-servers require-kubeconfig cadvisor-port",
+			8:  "api-servers",
+			10: "require-kubeconfig",
+			12: "cadvisor-port",
 			15: "allow-privileged host-network-sources host-pid-sources host-ipc-sources",
 			24: `network-plugin network-plugin-mtu cni-bin-dir cni-conf-dir cni-cache-dir docker-endpoint image-pull-progress-deadline
-				experimental-dockershim-root-directory dynamic-config-dir seccomp-profile-root`,
-			26: `logtostderr alsologtostderr log-dir log-file log-file-max-size add-dir-header one-output skip-headers skip-log-headers
-				stderrthreshold log-backtrace-at non-masquerade-cidr experimental-kernel-memcg-notification
+				experimental-dockershim-root-directory dynamic-config-dir seccomp-profile-root non-masquerade-cidr
 				experimental-check-node-capabilities-before-mount experimental-bootstrap-kubeconfig`,
-			27: "container-runtime",
-			30: "azure-container-registry-config master-service-namespace",
+			25: "experimental-kernel-memcg-notification",
+			26: `logtostderr alsologtostderr log-dir log-file log-file-max-size add-dir-header one-output skip-headers skip-log-headers
+				stderrthreshold log-backtrace-at`,
+			27: "container-runtime master-service-namespace",
+			30: "azure-container-registry-config",
 			31: "keep-terminated-pod-volumes iptables-masquerade-bit iptables-drop-bit",
 			34: "cloud-config",
 			35: "pod-infra-container-image",
 		}),
 		lostGates: byName(map[uint]string{
-			25: "IPv6DualStack TTLAfterFinished SupportPodPidsLimit SupportIPVSProxyMode",
+			24: "SupportPodPidsLimit SupportIPVSProxyMode",
+			25: "IPv6DualStack TTLAfterFinished",
 			26: "DynamicKubeletConfig",
 			27: "CSIMigration CSIMigrationAWS EphemeralContainers ExpandCSIVolumes LocalStorageCapacityIsolation",
 			28: "DevicePlugins KubeletCredentialProviders PodSecurity CSIMigrationGCE",
