@@ -93,6 +93,9 @@ var unitExamples = []example{
 	{name: "Wants docker itself", files: kubelet("[Unit]\nWants=docker.service\nAfter=docker.service\n"), want: is("info unit-wants-docker x.conf:2")},
 	{name: "Requires a masked unit", files: job("ExecStart=/bin/true\n[Unit]\nRequires=off.service").with(files{etc + "off.service": link("/dev/null")}),
 		want: is("error unit-dependency-missing app.service:9"), shows: refused},
+	{name: "misspelled target", files: files{"/etc/systemd/system/a.service": "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multiuser.target\n"}, want: is("warning unit-dependency-missing a.service:4")},
+	{name: "misspelled flag of containerd", files: files{"/etc/systemd/system/containerd.service.d/x.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/containerd -l warn --confg /a\n"},
+		want: is("error runtime-cannot-start x.conf:3")},
 	{name: "misspelled dependency", files: kubelet("[Unit]\nAfter=dockerd.service\n"), want: is("warning unit-dependency-missing x.conf:2")},
 
 	{name: "stated cycle", files: job("ExecStart=/bin/true\n[Unit]\nBefore=containerd.service"),
@@ -122,6 +125,8 @@ var unitExamples = []example{
 	{name: "memory limit on docker", files: dropIn("docker", "[Service]\nMemoryMax=4G\n"), want: is("warning runtime-limit-misplaced x.conf:2")},
 	{name: "proxy for docker only", files: onContainerd.with(dropIn("docker", proxied)), want: is("warning runtime-proxy-misplaced x.conf:2")},
 	{name: "proxy for containerd too", files: onContainerd.with(dropIn("docker", proxied), dropIn("containerd", proxied))},
+	{name: "mirror through the proxy", want: is("warning runtime-proxy-detour x.conf:2"), files: dropIn("containerd", proxied).with(files{
+		"/etc/containerd/config.toml": "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['http://192.0.2.5', 'https://192.0.2.5']\n"})},
 	{name: "private mounts", files: dropIn("docker", "[Service]\nMountFlags=slave\n"),
 		want: is("warning runtime-mount-namespace x.conf:2"), shows: restartRuntimes + "! docker run --rm --net=none busybox:lab true"},
 	{name: "shared mounts", files: dropIn("docker", "[Service]\nMountFlags=shared\n"), shows: restartRuntimes + "docker run --rm --net=none busybox:lab true"},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -29,6 +30,7 @@ var (
 
 func (s *subject) checkDependencies() {
 	s.checkDependenciesExist()
+	s.checkInstallTargets()
 	if !s.vital {
 		return
 	}
@@ -135,6 +137,22 @@ func (s *subject) checkDependenciesExist() {
 					s.report(missingDependency, setting.Pos, fmt.Sprintf("%s cannot start: it has %s=%s, and there is no such unit", s.Name, key, name),
 						"install "+name+", or drop the dependency")
 				}
+			}
+		}
+	}
+}
+
+// checkInstallTargets finds a slip in WantedBy=, for which systemctl enable makes a link that no boot follows.
+func (s *subject) checkInstallTargets() {
+	for _, setting := range s.List("Install", "WantedBy") {
+		for _, name := range s.Split(setting) {
+			meant := lint.Nearest(name, []string{"multi-user.target", "default.target", "graphical.target"})
+			if name == "multi-user" {
+				meant = name + ".target"
+			}
+			if meant != "" && meant != name && len(s.node.Units().Files(name)) == 0 && !host.Exists(s.node.FS, unit.AdminDir+"/"+meant+".wants/"+s.Name) {
+				s.report(missingDependency.As(lint.Warning), setting.Pos, fmt.Sprintf("%s has WantedBy=%s, which no boot reaches, so enabling it does nothing", s.Name, name),
+					"write "+meant+", and run systemctl reenable "+s.Name)
 			}
 		}
 	}

@@ -68,6 +68,25 @@ func checkDaemon(n *lint.Node, u *unit.Unit) {
 	if user := value(u, "User"); program == "dockerd" && !slices.Contains([]string{"", "root", "0"}, user) && !strings.ContainsAny(starts[0].Prefix, "+!") {
 		n.Report(cannotStart, place(u, "User"), "dockerd exits unless it is root, and here it runs as User="+user, "delete User=; members of the group docker may use its socket")
 	}
+	if program == "containerd" {
+		env, _ := n.Environment(u)
+		checkContainerdFlags(n, starts[0].Expand(env))
+	}
+}
+
+// checkContainerdFlags knows the flags of 1.6 to 2.4, which are the same.
+func checkContainerdFlags(n *lint.Node, args []unit.Arg) {
+	flags := []string{"config", "log-level", "address", "root", "state", "c", "l", "a"}
+	for _, arg := range args {
+		flag, _, _ := strings.Cut(arg.Value, "=")
+		if name := strings.TrimLeft(flag, "-"); name != flag && name != "" && !slices.Contains(flags, name) {
+			fix := "remove it: all but --config, --log-level, --address, --root and --state is set in config.toml"
+			if meant := lint.Nearest(name, flags); meant != "" {
+				fix = "write --" + meant
+			}
+			n.Report(cannotStart, arg.Pos, "containerd exits: it has no flag "+flag, fix)
+		}
+	}
 }
 
 func checkParent(n *lint.Node, u *unit.Unit, runtime string) {

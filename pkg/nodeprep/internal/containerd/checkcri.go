@@ -60,6 +60,10 @@ func (c *Config) checkConflicts() {
 	if dirs, legacy := c.get(configPath), c.legacyRegistry(); dirs.text() != "" && legacy.isSet() {
 		c.node.Report(conflict, legacy.pos(), fmt.Sprintf("%s cannot stand beside config_path (%s)%s", legacy, dirs.pos(), noCRI),
 			"delete the table, and state what it says with "+mend+" --registry-mirror or --insecure-registry")
+	} else if legacy.isSet() && c.since(2, 2) && !c.since(2, 3) && c.release().Patch() < 2 && (!dirs.isSet() || dirs.file.version() < 3) {
+		// These two releases default config_path first, and take an empty one of version 2 for none.
+		c.node.Report(conflict, legacy.pos(), fmt.Sprintf("%s cannot stand beside the config_path that containerd %s sets by default%s", legacy, c.release(), noCRI),
+			"upgrade to 2.2.2, or delete the table and state what it says with "+mend+" --registry-mirror")
 	}
 	// 2.1 to 2.3 have both, and let the old key replace the new one's default.
 	one, many := c.get(unmoved(runtimePlugin, "cni", "bin_dir")), c.get(unmoved(runtimePlugin, "cni", "bin_dirs"))

@@ -135,3 +135,24 @@ func (c *Config) checkServer(table setting, address string, pos unit.Pos) {
 		}
 	}
 }
+
+// Mirrors returns the URLs that pulls try before a registry itself.
+func (c *Config) Mirrors() (urls []string) {
+	if len(c.faults) > 0 {
+		return nil
+	}
+	for _, table := range c.members(registry.below("mirrors")) {
+		urls = append(urls, table.find("endpoint").list()...)
+	}
+	for _, dir := range c.hostsDirs() {
+		for _, name := range c.hostsFiles(dir, hostsName) {
+			data, _ := c.node.Read(name)
+			if root, err := format.ParseTOML(string(data)); err == nil {
+				for _, table := range (setting{&file{path: name, root: root}, root}).find("host").members() {
+					urls = append(urls, table.name())
+				}
+			}
+		}
+	}
+	return urls
+}

@@ -133,3 +133,15 @@ func (k *Kubelet) pairs(flag, name string) map[string]unit.Arg {
 	}
 	return pairs
 }
+
+// APIServer returns the URL in the kubelet's kubeconfig, if that names one cluster.
+func (k *Kubelet) APIServer() string {
+	var config struct {
+		Clusters []struct{ Cluster struct{ Server string } }
+	}
+	data, _ := host.ReadFile(k.node.FS, k.command.Flag("kubeconfig").Value) // it is root's alone, and a copy leaves it out
+	if yaml.Unmarshal(data, &config) != nil || len(config.Clusters) != 1 {
+		return ""
+	}
+	return config.Clusters[0].Cluster.Server
+}

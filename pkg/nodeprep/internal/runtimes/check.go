@@ -21,13 +21,14 @@ var (
 	driverMismatch = lint.Rule{Name: "cgroup-driver-mismatch", Severity: lint.Error}
 	wrongEndpoint  = lint.Rule{Name: "kubelet-runtime-endpoint", Severity: lint.Error}
 	misplacedProxy = lint.Rule{Name: "runtime-proxy-misplaced", Severity: lint.Warning}
+	proxyDetour    = lint.Rule{Name: "runtime-proxy-detour", Severity: lint.Warning}
 	swapOn         = lint.Rule{Name: "kubelet-swap", Severity: lint.Warning}
 	lateMount      = lint.Rule{Name: "runtime-mount-order", Severity: lint.Warning}
 )
 
 // Checker has the rules for containerd and the kubelet, and for what both runtimes share.
 var Checker = lint.Checker{
-	Rules: slices.Concat(containerd.Rules(), kubelet.Rules(), []lint.Rule{driverMismatch, wrongEndpoint, misplacedProxy, swapOn, lateMount}),
+	Rules: slices.Concat(containerd.Rules(), kubelet.Rules(), []lint.Rule{driverMismatch, wrongEndpoint, misplacedProxy, proxyDetour, swapOn, lateMount}),
 	Check: check,
 }
 
@@ -38,6 +39,7 @@ func check(n *lint.Node) {
 	checkFstab(n, k, config)
 	checkEndpoint(n, k, config)
 	checkProxy(n, k)
+	checkDetours(n, k, config)
 	switch {
 	case k.Driver.Value == "":
 	case !validDriver(k.Driver.Value):

@@ -29,6 +29,8 @@ const (
 	withHosts = sound + "[" + cri + ".registry]\nconfig_path = '/etc/containerd/certs.d'\n"
 	version3  = "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]\nSystemdCgroup = true\n"
 	mirror    = "[host.'https://mirror.example.com']\ncapabilities = ['pull', 'resolve']\n"
+	oldMirror = sound + "[" + cri + ".registry.mirrors.'docker.io']\nendpoint = ['https://192.0.2.5']\n"
+	proxied   = "[Service]\nEnvironment=HTTPS_PROXY=http://p:3128 "
 	// kubeletConfig takes further fields from line 5.
 	kubeletConfig = "\ncgroupDriver: systemd\n" + typed
 	typed         = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
@@ -87,6 +89,13 @@ func TestRules(t *testing.T) {
 		"CRI-O":            {changes: files{config: "disabled_plugins = ['cri']\n", kubeletEnv: "ARGS=--container-runtime-endpoint=unix:///run/crio/crio.sock"}},
 		"Kubespray's case": {changes: files{config: strings.Replace(sound, "SystemdCgroup", "systemdCgroup", 1)}},
 
+		"mirrors on 2.2.1": {changes: files{config: oldMirror, dpkg: installed("containerd.io=2.2.1-1")}, want: []string{"error containerd-conflict config.toml:5"}},
+		"mirrors on 2.2.2": {changes: files{config: oldMirror, dpkg: installed("containerd.io=2.2.2-1")}},
+		"mirror by proxy":  {changes: files{config: oldMirror, runtimeUnit: proxied + "NO_PROXY=192.0.2.*\nExecStart=/usr/bin/containerd\n"}, want: []string{"warning runtime-proxy-detour containerd.service:2"}},
+		"mirror exempt":    {changes: files{config: oldMirror, runtimeUnit: proxied + "no_proxy=a,192.0.2.0/24\nExecStart=/usr/bin/containerd\n"}},
+		"public mirror":    {changes: files{config: withHosts, hostsFile: mirror, runtimeUnit: proxied + "\nExecStart=/usr/bin/containerd\n"}, want: []string{"info runtime-proxy-detour containerd.service:2"}},
+		"API by proxy": {changes: files{runtimeUnit: proxied + "\nExecStart=/usr/bin/containerd\n", "k": "clusters: [{cluster: {server: 'https://cp:6443'}}]",
+			kubeletEnv: "ARGS=--kubeconfig=/k\nHTTPS_PROXY=http://p:3128"}, want: []string{"warning runtime-proxy-detour kubelet:2"}},
 		"no file at all":         {changes: files{config: absent}, want: []string{"error cgroup-driver-mismatch config.yaml:2"}},
 		"flag beats file":        {changes: files{kubeletEnv: "\nARGS=--cgroup_driver cgroupfs"}, want: []string{"error cgroup-driver-mismatch kubelet:2"}},
 		"flag mends file":        {changes: files{kubeletEnv: "ARGS=--cgroup-driver=systemd", kubeletYAML: "cgroupDriver: cgroupfs\n" + typed}},

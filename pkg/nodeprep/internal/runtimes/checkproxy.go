@@ -2,7 +2,12 @@ package runtimes
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
@@ -38,4 +43,58 @@ func checkProxy(n *lint.Node, k *kubelet.Kubelet) {
 	}
 	n.Report(misplacedProxy, proxy.Pos, proxy.Name+" is set here but not on containerd.service, which pulls the pods' images without a proxy",
 		"`kubectl nodeprep apply --runtime containerd --http-proxy URL --https-proxy URL --no-proxy LIST`")
+}
+
+// checkDetours finds servers of the cluster's own that a service asks its proxy for.
+func checkDetours(n *lint.Node, k *kubelet.Kubelet, config *containerd.Config) {
+	if proxyOf(n, "kubelet.service").Value != "" {
+		checkDetour(n, "kubelet.service", "its API server", k.APIServer())
+	}
+	if proxyOf(n, containerd.Unit).Value != "" {
+		for _, mirror := range config.Mirrors() {
+			checkDetour(n, containerd.Unit, "the mirror", mirror)
+		}
+	}
+}
+
+func checkDetour(n *lint.Node, service, what, address string) {
+	server, err := url.Parse(address)
+	env, complete := n.Environment(n.Unit(service))
+	if err != nil || server.Host == "" || !complete {
+		return
+	}
+	either := func(name string) unit.Variable {
+		if v := env[name]; v.Value != "" {
+			return v
+		}
+		return env[strings.ToLower(name)]
+	}
+	proxy, exempt := either(strings.ToUpper(server.Scheme)+"_PROXY"), either("NO_PROXY")
+	if proxy.Value == "" || strings.Contains(proxy.Pos.File, "nodeprep") || bypasses(exempt.Value, server) {
+		return
+	}
+	// A public name may be meant to go through the proxy.
+	rule, name := proxyDetour, server.Hostname()
+	if _, err := netip.ParseAddr(name); err != nil && !slices.Contains([]string{"", ".local", ".internal", ".lan"}, path.Ext(name)) {
+		rule = rule.As(lint.Info)
+	}
+	n.Report(rule, cmp.Or(exempt.Pos, proxy.Pos), fmt.Sprintf("NO_PROXY does not cover %s, so %s reaches %s only if the proxy in %s does", name, service, what, proxy.Name), "add "+name+" to NO_PROXY")
+}
+
+// bypasses reads NO_PROXY as Go's HTTP client does.
+func bypasses(noProxy string, server *url.URL) bool {
+	name := strings.ToLower(server.Hostname())
+	addr, _ := netip.ParseAddr(name)
+	port := cmp.Or(server.Port(), map[string]string{"http": "80", "https": "443"}[server.Scheme])
+	return name == "localhost" || addr.IsLoopback() || slices.ContainsFunc(strings.Split(strings.ToLower(noProxy), ","), func(entry string) bool {
+		entry = strings.TrimSpace(entry)
+		if network, err := netip.ParsePrefix(entry); err == nil {
+			return network.Contains(addr)
+		}
+		if entry == "*" || entry == name {
+			return true
+		}
+		entry = strings.Trim(strings.TrimSuffix(entry, ":"+port), "[]")
+		return entry == name || entry != "" && !addr.IsValid() && strings.HasSuffix(name, "."+strings.TrimLeft(entry, "*."))
+	})
 }
