@@ -71,6 +71,15 @@ func ManPage(plugin Plugin, others []Plugin, version string, date time.Time) str
 		line(".SH", strings.ToUpper(group.Title))
 		flags(group)
 	}
+	line(".SH", "FILES")
+	for _, file := range [][2]string{
+		{"/var/lib/nodeprep/", "the settings, the history, and what each changed file held before"},
+		{"/usr/share/doc/nodeprep/docs/", "the manual, from a package: check.md has the rules, and safety.md recovery by hand"},
+	} {
+		line(".TP", "")
+		line(".I", file[0])
+		line("", file[1])
+	}
 	line(".SH", "SEE ALSO")
 	for _, other := range others {
 		if other.Name != plugin.Name {

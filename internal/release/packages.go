@@ -54,6 +54,10 @@ func (r release) writePackages(target platform, prefix string, licences []file) 
 		files = append(files, file{"share/doc/nodeprep/" + f.path, f.source, f.mode})
 	}
 	files = append(files, file{"share/nodeprep/settings.schema.json", "docs/settings.schema.json", 0o644})
+	pages, _ := filepath.Glob("docs/*.md")
+	for _, page := range append(pages, "README.md") {
+		files = append(files, file{"share/doc/nodeprep/" + page, page, 0o644})
+	}
 
 	for _, format := range []string{"deb", "rpm"} {
 		config := nfpmConfig{

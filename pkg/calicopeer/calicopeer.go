@@ -45,10 +45,10 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Example: "--peer 192.0.2.1=64600",
 		Options: config.NodeOptions(),
 		Nouns: []cli.Noun[config.Settings]{{
-			Name: clusterNoun, Short: "What all nodes share: global peers, the cluster's AS, the mesh and IP pools",
+			Name: clusterNoun, Short: "what all nodes share: global peers, the cluster's AS, the mesh and IP pools",
 			Example: "--peer 192.0.2.1=64600 --cluster-as 64512",
 			Options: func(string) []config.Option { return config.ClusterOptions() },
-			Archive: p.archive,
+			Archive: p.archive, Split: (*config.Settings).Split,
 		}},
 		Steer:     p.steer,
 		Validate:  p.validate,

@@ -3,6 +3,7 @@ package calicopeer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -16,6 +17,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/config"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/datastore"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/kube"
+	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/state"
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/fleet"
@@ -56,6 +58,9 @@ func (p *plugin) kubeOptions(r *run) (datastore.Options, error) {
 		return p.cluster.options, nil
 	}
 	given := func(names ...string) bool { return slices.ContainsFunc(names, r.Flags.Changed) }
+	if _, err := model.ParseAS(r.Flags.Lookup("as").Value.String()); err == nil {
+		return datastore.Options{}, errors.New("--as is kubectl's flag, for acting as another user; an AS number goes with --node-as or --cluster-as")
+	}
 	o := datastore.Options{Timeout: min(callTimeout, r.Timeout), Context: r.Flags.Lookup("context").Value.String()}
 	o.KubeOverridden = r.ThroughClient || given("server", "cluster", "user", "token", "as", "as-group", "as-uid", "client-certificate", "client-key", "certificate-authority", "insecure-skip-tls-verify")
 	o.KubeChosen = o.KubeOverridden || given("kubeconfig", "context")

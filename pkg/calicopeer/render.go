@@ -52,6 +52,9 @@ func (p *plugin) render(ctx context.Context, r *run) (cli.Result, error) {
 	if err != nil {
 		return cli.Result{}, err
 	}
+	if len(refs) == 0 {
+		fmt.Fprintln(r.Stderr, "the settings call for no resource: give --peer IP=AS, -f FILE or -i INVENTORY")
+	}
 	fields := struct {
 		Dialect model.Dialect  `json:"dialect"`
 		Peers   []renderedPeer `json:"peers"`

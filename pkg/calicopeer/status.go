@@ -55,7 +55,9 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 	if err := s.fillStates(ctx, fields.Peers, true); err != nil {
 		return status, err
 	}
-	status.Attention = len(down(fields.Peers)) > 0
+	if all, up := len(fields.Peers), len(fields.Peers)-len(down(fields.Peers)); all > 0 {
+		status.Health = append(status.Health, cli.Health{Name: "sessions", Healthy: up == all, Detail: fmt.Sprintf("%d of %d Established", up, all)})
+	}
 	if r.Noun != clusterNoun {
 		var health cli.Health
 		fields.Node = s.name
@@ -69,6 +71,9 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 	}
 	status.Fields = fields
 	status.Text = func(w io.Writer) {
+		if len(status.Health) > 0 {
+			fmt.Fprintln(w)
+		}
 		if len(fields.Peers) == 0 {
 			fmt.Fprintln(w, s.whyNoPeers(r))
 			return
@@ -85,7 +90,7 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 func (s *survey) whyNoPeers(r *run) string {
 	switch _, known := s.Snapshot.Nodes[s.name]; {
 	case r.Noun != clusterNoun && !known:
-		return "No peers are configured, and Calico knows no node " + s.name + ": see `kubectl calicopeer name`."
+		return "No peers are configured, and Calico knows no node " + s.name + ": calico-node registers it at its first start, under the name that `kubectl calicopeer name` shows."
 	case r.Noun == clusterNoun && len(s.Snapshot.Peers) > 0:
 		return "The datastore has peers, but no registered node has one with an address."
 	}

@@ -12,7 +12,7 @@ import (
 
 func endpointsCommand() cli.Command[spec.Settings] {
 	return cli.Command[spec.Settings]{
-		Name: "endpoints", Short: "Print a node's etcd endpoints and names for scripts, without using the network",
+		Name: "endpoints", Short: "Print a node's etcd endpoints and names for scripts (-o env or json), without using the network",
 		Example: "--endpoints 192.0.2.11,192.0.2.12,192.0.2.13 --multiaccess -o env",
 		Options: spec.Options(), Outputs: []string{"env"},
 		Run: func(_ context.Context, r *run) (cli.Result, error) {

@@ -18,6 +18,8 @@ func TestKubernetes(t *testing.T) {
 	c.addNode("n1", n1.IP(), "rack: r1")
 	c.addNode("n2", "192.0.2.102", "rack: r2")
 	peer(n1, "apply --peer 192.0.2.1=1").Want(2, "serves no Calico API")
+	peer(n1, "diff --as 64512").Want(2, "--node-as or --cluster-as")
+	peer(n1, "remove").Want(0, "Nothing to change")
 
 	step := func(name string, run func(*testing.T, *cluster, *lab.Host)) {
 		ok := t.Run(name, func(t *testing.T) {
@@ -72,7 +74,10 @@ func lifecycle(t *testing.T, c *cluster, n1 *lab.Host) {
 	// A node's file may hold the cluster's settings; the node leaves them alone.
 	settings := peer(n1, "settings").Want(0).Stdout
 	n1.Write("/tmp/node.yaml", settings+"cluster: {as: 7, mesh: off, peers: [192.0.2.77=7]}\n")
-	equal(t, "changes", len(peer(n1, "apply -f /tmp/node.yaml -o json").Want(0).Report().Changes), 0)
+	equal(t, "changes", len(peer(n1, "apply -f /tmp/node.yaml -o json").Want(0, "kubectl calicopeer apply cluster -f FILE").Report().Changes), 0)
+	equal(t, "the node's stored settings", peer(n1, "settings").Want(0).Stdout, settings)
+	n1.Write("/tmp/node.yaml", peer(n1, "settings cluster").Want(0).Stdout+"peers: [192.0.2.77=7]\n")
+	peer(n1, "apply cluster -f /tmp/node.yaml").Want(0, "Nothing to change.")
 
 	peer(n1, "diff --peer "+n1.IP()+"=1").Want(1, "no node peers with itself")
 	peer(n1, "diff cluster --pool 192.0.2.0/24").Want(1, "the address of the node n2, the peer 192.0.2.1,")

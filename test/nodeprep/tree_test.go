@@ -104,6 +104,13 @@ func TestBadInputChangesNothing(t *testing.T) {
 		{"--unset mirror", "is not one of", nil},
 		{"--restart=sometimes", "safe, force, never", nil},
 		{"--no-such-flag", "unknown flag", nil},
+		{"--registry-mirrors " + mirror, "did you mean --registry-mirror?", nil},
+		{"--insecure-registry a:1,b:2", "repeat the flag", nil},
+		{"--timeout 5", "such as 30s", nil},
+		{"--dry-run=perhaps", "--dry-run: give it with no value", nil},
+		{"--live-restore false", "--FLAG=false", nil},
+		{"node.yaml", "after -f", nil},
+		{"services web", "only service or unit can follow apply", nil},
 		{"--memory 1G", "goes with `kubectl nodeprep apply service` or `kubectl nodeprep apply unit`", nil},
 		{"service web --log-opt a=b", "goes with `kubectl nodeprep apply`", nil},
 		{"-f /no/such/file", "no such file", nil},
@@ -196,6 +203,31 @@ func TestFlagsChangeTheStoredSettingsAndAFileReplacesThem(t *testing.T) {
 	n.run("remove").Want(0, "Nothing to change")
 	n.wantTree(applied, false)
 	wantSettings("")
+}
+
+func TestSlipsAreNamed(t *testing.T) {
+	t.Parallel()
+	n := newCopiedNode(t, nil)
+	before := n.tree(true)
+	n.run("apply", "--dry-run=client").Want(0, "Planned")
+	n.wantTree(before, true)
+	n.pipe("kind: NodePrep\nkind: EtcdProxy\n", "apply", "-f", "-").Want(2, "standard input:2", "---")
+	lab.Run(t, exec.Command(lab.Binary(t, "nodeprep"), "service", "web", "apply")).Want(2, "the verb comes first")
+
+	n.run("apply", "--log-opt", "max-size=1m").Want(0)
+	n.run("remove", "service", "wbe").Want(0, "the settings have no service wbe")
+	n.run("apply", "--unset", "log-opt=max-szie").Want(0, "the settings have no log-opt max-szie")
+	n.run("apply", "--unset", "log-opt=max-size").Want(0).Without("the settings have no")
+}
+
+func TestApplyShowsTheChangeBeforeItWrites(t *testing.T) {
+	t.Parallel()
+	apply := exec.Command(lab.Binary(t, "nodeprep"), "apply", "--root", newCopiedNode(t, nil).dir)
+	out, err := apply.CombinedOutput()
+	if shown, _, written := strings.Cut(string(out), "create "+daemonJSON); err != nil || !written ||
+		!strings.Contains(shown, "+++ "+daemonJSON) || strings.Count(string(out), "+++ "+daemonJSON) != 1 {
+		t.Fatalf("%v:\n%s", err, out)
+	}
 }
 
 func TestASecretMakesItsFilePrivate(t *testing.T) {

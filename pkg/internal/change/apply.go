@@ -55,6 +55,9 @@ func (e *Engine) Apply(ctx context.Context, plan *Plan) error {
 	if plan.Empty() {
 		return e.commit(ctx, plan, nil)
 	}
+	if e.Starting != nil {
+		e.Starting()
+	}
 	tx := &transaction{Engine: e, journal: e.newJournal(plan)}
 	stillPending, err := e.Pending(ctx)
 	if err != nil {

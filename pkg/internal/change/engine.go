@@ -40,6 +40,8 @@ type Engine struct {
 	Timeout time.Duration
 	// Progress hears of each step before it is taken.
 	Progress func(step string)
+	// Starting, if set, is called when a plan that changes something has passed its preflight.
+	Starting func()
 
 	formats     map[string]format.Format
 	state       state
@@ -83,6 +85,16 @@ func (e *Engine) Unfinished() string {
 		return j.Owner
 	}
 	return ""
+}
+
+// Idle reports whether the plugin has nothing here: no settings, no claim and no change to recover from.
+func (e *Engine) Idle() bool {
+	for _, r := range e.state.Ledger {
+		if slices.ContainsFunc(r.Claims, func(c claim) bool { return c.Owner == e.Owner }) {
+			return false
+		}
+	}
+	return e.Current().Intent.Removed() && e.interrupted == nil && !slices.ContainsFunc(e.state.Pending, func(p Pending) bool { return p.Owner == e.Owner })
 }
 
 // History returns the plugin's revisions, oldest first.

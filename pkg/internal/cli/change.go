@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
 )
 
-func (in *invocation[S]) writes() bool { return in.verb.name != "diff" && !in.dryRun }
+func (in *invocation[S]) writes() bool { return in.verb.name != "diff" && !bool(in.dryRun) }
 
 // apply is diff too.
 func (in *invocation[S]) apply(ctx context.Context) (Result, error) {
@@ -40,6 +41,9 @@ func (in *invocation[S]) change(ctx context.Context, want func() error) (result 
 	if err := want(); err != nil {
 		return result, err
 	}
+	if in.verb.name == "remove" && in.Remote != nil && in.engine.Idle() {
+		return Result{plan: new(change.Plan)}, nil // whether or not the remote objects can be reached
+	}
 	in.run.Request.Careful = in.verb.name == "rollback" || in.verb.name == "remove"
 	if !in.keepFiles {
 		if err := in.prepare(ctx); err != nil {
@@ -67,7 +71,7 @@ func (in *invocation[S]) change(ctx context.Context, want func() error) (result 
 		return result, err
 	}
 	plan := result.plan
-	result.Findings = append(result.Findings, plan.Findings...)
+	result.Findings = slices.Concat(in.notes, result.Findings, plan.Findings)
 	if plan.Blocked == nil {
 		result.Findings = append(result.Findings, pendingFindings(in.Name, plan.Deferred)...)
 	}
@@ -75,6 +79,13 @@ func (in *invocation[S]) change(ctx context.Context, want func() error) (result 
 		return in.preview(ctx, result)
 	}
 	revision := in.engine.Current().Number
+	if in.output == "text" && in.task == nil {
+		in.engine.Starting = func() {
+			planned, _ := newReport(result, nil)
+			printPlan(in.streams.Out, planned)
+			result.shown = true
+		}
+	}
 	if err := in.engine.Apply(ctx, plan); err != nil {
 		if failure, ok := errors.AsType[*change.Failure](err); ok {
 			// A service may log the very secret that it was given.

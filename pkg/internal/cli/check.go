@@ -28,7 +28,7 @@ func (a *app[S]) checkVerb() verb[S] {
 		flags: func(in *invocation[S], flags *pflag.FlagSet) {
 			in.addInventoryFlags(flags)
 			flags.StringSliceVar(&given.ignore, "ignore", nil, "leave out the findings of this `RULE`; repeatable")
-			flags.StringVar(&given.failOn, "fail-on", string(lint.Warning), "the mildest `severity` that gives exit code 1: error or warning")
+			flags.StringVar(&given.failOn, "fail-on", string(lint.Warning), "the mildest `SEVERITY` that gives exit code 1: error or warning")
 			flags.BoolVar(&given.listRules, "list-rules", false, "print the rules' names, and check nothing")
 		},
 		run: func(in *invocation[S], ctx context.Context) (Result, error) {

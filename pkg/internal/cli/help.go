@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -59,28 +58,6 @@ func (a *app[S]) usage(cmd *cobra.Command) error {
 	}
 	fmt.Fprintf(w, "`kubectl %s options` lists the flags that work as in kubectl.\n", a.Name)
 	return nil
-}
-
-// pointToNoun says where a flag belongs that only another noun of the verb takes, or only the bare verb.
-func pointToNoun(cmd *cobra.Command, err error) error {
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok || !cmd.HasParent() {
-		return err
-	}
-	verb := cmd
-	if cmd.Parent().HasParent() {
-		verb = cmd.Parent()
-	}
-	var takers []string
-	for _, other := range append([]*cobra.Command{verb}, verb.Commands()...) {
-		if flag := other.Flags().Lookup(unknown.GetSpecifiedName()); flag != nil && !flag.Hidden {
-			takers = append(takers, "`"+other.CommandPath()+"`")
-		}
-	}
-	if takers == nil {
-		return err
-	}
-	return fmt.Errorf("%w; it goes with %s", err, strings.Join(takers, " or "))
 }
 
 // synopsis puts the flags before the arguments' "--", after which they would not count.

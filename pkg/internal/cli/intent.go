@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
 )
 
@@ -31,14 +32,6 @@ func (f recordingFlag) Type() string   { return f.kind }
 func (f recordingFlag) Set(value string) error {
 	*f.into = append(*f.into, givenOption{f.name, value})
 	return nil
-}
-
-type restartFlag change.RestartPolicy
-
-func (f *restartFlag) String() string { return string(*f) }
-func (f *restartFlag) Type() string   { return "string" }
-func (f *restartFlag) Set(value string) error {
-	return settings.OneOf((*change.RestartPolicy)(f), []byte(value), change.RestartSafe, change.RestartForce, change.RestartNever)
 }
 
 func (in *invocation[S]) options(entry string) []settings.Option[S] {
@@ -119,7 +112,36 @@ func (in *invocation[S]) wantGiven(file []byte) error {
 		}
 		return in.want(s, intent.Main)
 	}
+	s = in.ownScope(s)
 	return in.want(s, intent.Main || !in.hasOnlyEntries(s))
+}
+
+// ownScope leaves out what belongs to another scope than the run's. A plugin's own command sees all.
+func (in *invocation[S]) ownScope(s *S) *S {
+	for i := range in.Nouns {
+		noun := &in.Nouns[i]
+		if noun.Split == nil || in.verb.own != nil {
+			continue
+		}
+		main, own, hasOwn := noun.Split(s)
+		if noun == in.noun {
+			return own
+		}
+		if s = main; hasOwn {
+			in.note("other-scope", fmt.Sprintf("the settings below `%s:` are no node's to write, and are left out", noun.Name),
+				fmt.Sprintf("once, from anywhere: kubectl %s %s %s -f FILE", in.Name, in.verb.name, noun.Name))
+		}
+	}
+	return s
+}
+
+func (in *invocation[S]) note(rule, message, fix string) {
+	in.notes = append(in.notes, lint.Finding{Rule: rule, Severity: lint.Info, Message: message, Fix: fix})
+}
+
+// noteUnknown points out a possible typo. It is no error, so that a script can run twice.
+func (in *invocation[S]) noteUnknown(what string) {
+	in.note("not-in-settings", "the settings have no "+what, "`kubectl "+in.Name+" settings` shows what they have")
 }
 
 // hasOnlyNamed reports whether a settings file is about nothing but the entries on the command line.
@@ -187,14 +209,20 @@ func (in *invocation[S]) setOptions(s *S, entry string) error {
 		case hasEntry && entry == "":
 			faults = append(faults, fmt.Errorf("--unset %s=: name the entry, or leave out the = to drop them all", name))
 		default:
+			before, _ := settings.Encode(s, in.Kind) // want reports a failure
 			if err := options[i].Unset(s, entry); err != nil {
 				faults = append(faults, fmt.Errorf("--unset %s: %w", name, err))
+			} else if after, _ := settings.Encode(s, in.Kind); hasEntry && after == before && !in.hasInventory() {
+				in.noteUnknown(name + " " + entry)
 			}
 		}
 	}
 	for _, given := range in.given {
 		if i := find(given.name); i >= 0 {
 			if err := options[i].Set(s, given.value); err != nil {
+				if strings.Contains(given.value, ",") && strings.HasSuffix(options[i].Usage, "(repeatable)") {
+					err = fmt.Errorf("%w; for several entries, repeat the flag", err)
+				}
 				faults = append(faults, fmt.Errorf("--%s: %w", given.name, err))
 			}
 		}
@@ -244,7 +272,9 @@ func (in *invocation[S]) wantRemoved() error {
 	}
 	s := in.run.Settings
 	for _, name := range in.names {
-		name = in.entryName(name)
+		if name = in.entryName(name); !slices.Contains(in.noun.Names(s), name) {
+			in.noteUnknown(in.noun.Name + " " + name)
+		}
 		in.noun.Drop(s, name)
 		in.cover(name)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/internal/secret"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
 )
@@ -30,10 +31,12 @@ type invocation[S any] struct {
 	inventory      inventoryInput
 	given          []givenOption
 	restart        restartFlag
-	dryRun         bool
+	dryRun         dryRunFlag
 	keepFiles      bool
 	nodes          nodeFlags
 
+	// notes are about the command line, and go before the plan's findings.
+	notes  []lint.Finding
 	flags  *pflag.FlagSet
 	run    *Run[S]
 	engine *change.Engine
@@ -46,7 +49,7 @@ func (in *invocation[S]) takeArgs(cmd *cobra.Command, args []string) error {
 	in.names, in.flags = args, cmd.Flags()
 	if !in.namesEntries() {
 		if len(args) > in.verb.maxArgs {
-			return fmt.Errorf("unexpected argument %q", args[in.verb.maxArgs])
+			return fmt.Errorf("unexpected argument %q%s", args[in.verb.maxArgs], placeOfArgument(cmd, args[in.verb.maxArgs]))
 		}
 		return nil
 	}

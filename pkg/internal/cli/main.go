@@ -58,6 +58,9 @@ func (a *app[S]) execute(ctx context.Context) {
 	root.SetArgs(append([]string{}, a.args...))
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
 		a.output = outputIn(a.args) // parsing may have stopped before -o
+		if !cmd.HasParent() {
+			err = a.explainOrder(err)
+		}
 		a.finish(Result{}, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath()))
 	}
 }
@@ -76,10 +79,10 @@ func (a *app[S]) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	root.SetUsageFunc(a.usage)
-	root.SetFlagErrorFunc(pointToNoun)
+	root.SetFlagErrorFunc(explainFlag)
 
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.output, "output", "o", "text", "output `format`: text, json or yaml")
+	flags.StringVarP(&a.output, "output", "o", "text", "output `FORMAT`: text, json or yaml")
 	flags.StringVar(&a.root, "root", "", "work on the files in `DIR`, an image or a copy of a node, and on nothing that runs")
 	flags.DurationVar(&a.timeout, "timeout", 2*time.Minute, "the longest wait for the lock, for a service, or for a check")
 	a.kubeFlags = a.kube.flags()

@@ -78,6 +78,8 @@ type Noun[S any] struct {
 	// Archive makes the noun a scope of its own: it takes no name, needs neither
 	// root nor systemd, and has its own settings, ledger and history, kept there.
 	Archive func(context.Context, *Run[S]) (change.Archive, error)
+	// Split goes with Archive. It parts a file's settings, so that neither scope stores a copy of the other's.
+	Split func(*S) (main, own *S, hasOwn bool)
 }
 
 // Part names the part of one of a noun's entries.

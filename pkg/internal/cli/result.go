@@ -43,6 +43,8 @@ type Result struct {
 	// trouble is an error that leaves a change in place.
 	trouble                    error
 	applied, recovered, letsGo bool
+	// shown says that the plan was printed before it was applied.
+	shown bool
 }
 
 // report holds the fields that every verb's JSON has, with secrets masked.

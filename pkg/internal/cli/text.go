@@ -39,13 +39,8 @@ func (p painter) paint(colour, text string) string {
 
 func printText(streams Streams, r report, result Result) {
 	w, p := streams.Out, painterFor(streams.Out)
-	if r.Error == "" || r.Outcome == "applied" {
-		for _, c := range r.Changes {
-			printDiff(w, p, c.Diff)
-		}
-		for _, action := range r.Actions {
-			printAction(w, p, action)
-		}
+	if r.Error == "" && !result.shown {
+		printPlan(w, r)
 	}
 	if result.Text != nil {
 		result.Text(w)
@@ -59,6 +54,16 @@ func printText(streams Streams, r report, result Result) {
 		fmt.Fprintln(w, p.paint(bold, summary(r, result)))
 	} else if result.closing != "" {
 		fmt.Fprintln(w, p.paint(bold, result.closing))
+	}
+}
+
+func printPlan(w io.Writer, r report) {
+	p := painterFor(w)
+	for _, c := range r.Changes {
+		printDiff(w, p, c.Diff)
+	}
+	for _, action := range r.Actions {
+		printAction(w, p, action)
 	}
 }
 

@@ -45,10 +45,10 @@ func (a *app[S]) verbs() []verb[S] {
 }
 
 func (in *invocation[S]) addChangeFlags(flags *pflag.FlagSet) {
-	flags.Var(&in.restart, "restart", "restart `policy`: safe (the default) refuses to stop a container, force goes ahead, "+
+	flags.Var(&in.restart, "restart", "restart `POLICY`: safe (the default) refuses to stop a container, force goes ahead, "+
 		"never only writes and reloads; giving safe or force also performs a pending restart")
 	if in.verb.name != "diff" {
-		flags.BoolVar(&in.dryRun, "dry-run", false, "only print the change")
+		flags.VarPF(&in.dryRun, "dry-run", "", "only print the change").NoOptDefVal = "true"
 	}
 	if in.verb.name == "remove" {
 		flags.BoolVar(&in.keepFiles, "keep-files", false, "leave the node as it is, and only stop managing it")

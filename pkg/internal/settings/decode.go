@@ -75,7 +75,9 @@ func document(file string, data []byte, kind string) (*yaml.Node, error) {
 		top := doc.Content[0]
 		at := -1
 		for i := 0; top.Kind == yaml.MappingNode && i < len(top.Content); i += 2 {
-			if top.Content[i].Value == "kind" {
+			if key := top.Content[i]; key.Value == "kind" && at >= 0 {
+				return nil, fmt.Errorf("%s:%d: a second kind in one document; put a line of --- before it", file, key.Line)
+			} else if key.Value == "kind" {
 				at = i
 			}
 		}

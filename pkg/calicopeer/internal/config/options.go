@@ -69,7 +69,7 @@ func nodeOnlyOptions() []Option {
 		settings.Scalar("route-reflector", "make this node a route reflector with this cluster `ID`", func(s *Settings) *ReflectorID { return &s.RouteReflector }),
 		nodeNameOption(),
 		settings.Scalar("node-image", "run calico-node from this `IMAGE` as a service, on a host with no DaemonSet", func(s *Settings) *Image { return &s.NodeImage }),
-		settings.Scalar("node-ip", "the `ADDRESS` that this service peers from (default: detected)", func(s *Settings) *IP { return &s.NodeIP }),
+		settings.Scalar("node-ip", "the `ADDRESS` from which the calico-node of --node-image peers (default: detected)", func(s *Settings) *IP { return &s.NodeIP }),
 		settings.Scalar("endpoint-to-host", "the `ACTION` on traffic from pods to this host: RETURN, ACCEPT or DROP (default: RETURN, if nobody has set one)",
 			func(s *Settings) *model.Action { return &s.EndpointToHost }),
 	}
@@ -100,7 +100,7 @@ func sharedOptions(peers list[Peer]) []Option {
 func AccessOptions() []Option {
 	endpoints := settings.List(EndpointsFlag, "", func(s *Settings) *[]Endpoint { return &s.EtcdEndpoints }, func(e Endpoint) string { return string(e) })
 	add := endpoints.Set
-	endpoints.Usage = "reach Calico's etcd at these `URL,…` (default: the local proxy, from /etc/etcd-endpoints.env)"
+	endpoints.Usage = "the `URL,…` of Calico's etcd (default: the local proxy, from /etc/etcd-endpoints.env)"
 	endpoints.Set = func(s *Settings, urls string) error {
 		if !s.flags.endpoints {
 			s.EtcdEndpoints, s.flags.endpoints = nil, true // they name one etcd, so new ones replace the stored ones

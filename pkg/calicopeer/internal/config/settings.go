@@ -20,8 +20,7 @@ const (
 // maxPeers bounds each list of peers.
 const maxPeers = 10_000
 
-// Settings is a document of kind CalicoPeer. `apply` reads all but Cluster,
-// and `apply cluster` only Cluster and Access.
+// Settings is a document of kind CalicoPeer. See Split for what each scope takes of it.
 type Settings struct {
 	Peers          []Peer       `yaml:"peers,omitempty"`
 	NodeAS         model.AS     `yaml:"nodeAS,omitempty"`
@@ -34,6 +33,14 @@ type Settings struct {
 	Cluster        Cluster `yaml:"cluster,omitempty"`
 
 	flags flagState
+}
+
+// Split returns what a node stores of the settings, what the cluster does, and whether the cluster has any of its own.
+func (s *Settings) Split() (node, cluster *Settings, shares bool) {
+	own := *s
+	own.Cluster = Cluster{}
+	// The node's image also names the calicoctl to use where there is none.
+	return &own, &Settings{Access: s.Access, NodeImage: s.NodeImage, Cluster: s.Cluster, flags: s.flags}, !s.Cluster.Empty()
 }
 
 // Access is the way to the datastore, where it is not left to detection.

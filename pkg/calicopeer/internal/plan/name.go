@@ -69,11 +69,11 @@ func (p *Planner) unknownNode() error {
 	if names := slices.Sorted(maps.Keys(p.Snapshot.Nodes)); len(names) > 0 {
 		known = "it knows " + some(names)
 	}
-	way := "start calico-node first, or with --node-image"
+	way := "start calico-node, which registers it; --node-image runs that as a service"
 	if p.Kubernetes {
-		way = "join it to the cluster first"
+		way = "join it to the cluster"
 	}
-	return fmt.Errorf("%s is an unknown node to Calico (%s): give its name with --node-name, or %s", p.Name, known, way)
+	return fmt.Errorf("%s is an unknown node to Calico (%s): if it goes by another name, give that with --node-name; otherwise %s", p.Name, known, way)
 }
 
 // renameError is the refusal of a change that takes a registered node's name away.

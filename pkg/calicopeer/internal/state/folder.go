@@ -32,7 +32,7 @@ func UserFolder() (*Folder, error) {
 	return &Folder{filepath.Join(base, "nodeprep", "calicopeer")}, nil
 }
 
-func (f *Folder) String() string { return "the cluster recorded in " + f.dir }
+func (f *Folder) String() string { return "the cluster whose settings are kept in " + f.dir }
 
 // Load implements change.Archive.
 func (f *Folder) Load(_ context.Context, name string) ([]byte, error) {

@@ -12,7 +12,6 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
-	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -29,15 +28,15 @@ type options struct {
 func (o *options) bind(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.endpoints, "endpoints", o.endpoints, "client `URLs` of members, from which the others are learnt")
 	flags.StringVar(&o.listen, "listen", o.listen, "`HOST:PORT` on which to take clients (default 127.0.0.1:2379)")
-	flags.StringVar(&o.files.CACert, "cacert", o.files.CACert, "`file` with the authority of the members' certificates")
-	flags.StringVar(&o.files.Cert, "cert", o.files.Cert, "`file` with the client certificate for probes")
-	flags.StringVar(&o.files.Key, "key", o.files.Key, "`file` with the key of --cert")
+	flags.StringVar(&o.files.CACert, "cacert", o.files.CACert, "`FILE` with the authority of the members' certificates")
+	flags.StringVar(&o.files.Cert, "cert", o.files.Cert, "`FILE` with the client certificate for probes")
+	flags.StringVar(&o.files.Key, "key", o.files.Key, "`FILE` with the key of --cert")
 	flags.StringVar(&o.tuning.MetricsListen, "metrics-listen", o.tuning.MetricsListen, "`HOST:PORT` on which to serve Prometheus metrics")
 	flags.DurationVar(&o.tuning.ProbeInterval, "probe-interval", o.tuning.ProbeInterval, "time between probes under traffic")
 	flags.DurationVar(&o.tuning.ProbeTimeout, "probe-timeout", o.tuning.ProbeTimeout, "least silence that ejects a member while another answers")
 	flags.IntVar(&o.tuning.MaxConnections, "max-connections", o.tuning.MaxConnections, "most clients at a time; more are closed at once")
-	flags.StringVar(&o.stateDir, "state-dir", o.stateDir, "`folder` in which to remember the members over a restart")
-	flags.StringVar(&o.statusSocket, "status-socket", o.statusSocket, "`path` of a Unix socket on which to answer the status command")
+	flags.StringVar(&o.stateDir, "state-dir", o.stateDir, "`DIR` in which to remember the members over a restart")
+	flags.StringVar(&o.statusSocket, "status-socket", o.statusSocket, "`PATH` of a Unix socket on which to answer the status command")
 }
 
 // withEnvFile fills in from the env file the flags that the command line did not give.
@@ -48,7 +47,7 @@ func (o options) withEnvFile(given func(flag string) bool) (options, error) {
 	if info, err := os.Stat(o.envFile); err == nil && (!info.Mode().IsRegular() || info.Size() > unit.MaxFileSize) {
 		return o, fmt.Errorf("--env-file %s is not a regular file of at most 1 MiB", o.envFile)
 	}
-	text, err := host.ReadLocal(o.envFile)
+	text, err := os.ReadFile(o.envFile)
 	if err != nil {
 		return o, fmt.Errorf("--env-file: %w", err)
 	}

@@ -39,7 +39,7 @@ func Command() cli.Command[spec.Settings] {
 			flags = set
 			o.bind(flags)
 			flags.StringVar(&o.envFile, "env-file", "",
-				"`file` that sets the other flags, as in "+spec.Variable("endpoints")+"=URLS; SIGHUP rereads its endpoints and certificates")
+				"`FILE` that sets the other flags, as in "+spec.Variable("endpoints")+"=URLS; SIGHUP rereads its endpoints and certificates")
 		},
 		Run: func(ctx context.Context, r *cli.Run[spec.Settings]) (cli.Result, error) {
 			if !r.Node.Live() {

@@ -164,7 +164,7 @@ func (c *Consumer) UnmarshalText(text []byte) error {
 func addressOptions() []settings.Option[Settings] {
 	return slices.Concat([]settings.Option[Settings]{
 		endpointsOption(),
-		settings.Scalar("mode", "the proxy's `mode`: builtin (the default), or etcd's own gateway, grpc-proxy or v2",
+		settings.Scalar("mode", "the proxy's `MODE`: builtin (the default), or etcd's own gateway, grpc-proxy or v2",
 			func(s *Settings) *Mode { return &s.Mode }),
 		settings.Scalar("cacert", "the `FILE` with the authority of the members' certificates", func(s *Settings) *Path { return &s.CACert }),
 		settings.Scalar("cert", "the `FILE` with this node's client certificate", func(s *Settings) *Path { return &s.Cert }),
@@ -184,14 +184,14 @@ func Options() []settings.Option[Settings] {
 		settings.Scalar("etcd-bin", "the `PATH` of etcd, for its own modes (default: etcd on PATH)", func(s *Settings) *Path { return &s.EtcdBin }),
 		settings.Scalar("image", "run etcd's own modes in a container of this `IMAGE`", func(s *Settings) *string { return &s.Image }),
 	), []settings.Option[Settings]{
-		settings.List("consumer", "point a `client` at the proxy and start it later: kube-apiserver, calico, flannel, or any unit",
+		settings.List("consumer", "point a `CLIENT` at the proxy and start it later: kube-apiserver, calico, flannel, or any unit",
 			func(s *Settings) *[]Consumer { return &s.Consumers }, func(c Consumer) string { return string(c) }),
 		settings.Scalar("metrics-listen", "serve the built-in proxy's Prometheus metrics at `HOST:PORT`", func(s *Settings) *string { return &s.MetricsListen }),
-		settings.Scalar("probe-interval", "the `time` between the built-in proxy's probes under traffic (default 200ms)",
+		settings.Scalar("probe-interval", "the `TIME` between the built-in proxy's probes under traffic (default 200ms)",
 			func(s *Settings) *Duration { return &s.ProbeInterval }),
-		settings.Scalar("probe-timeout", "the least `time` of silence that ejects a member while another answers (default 250ms)",
+		settings.Scalar("probe-timeout", "the least `TIME` of silence that ejects a member while another answers (default 250ms)",
 			func(s *Settings) *Duration { return &s.ProbeTimeout }),
-		settings.Scalar("max-connections", "the `number` of clients that the built-in proxy takes at a time (default 4096)",
+		settings.Scalar("max-connections", "the `NUMBER` of clients that the built-in proxy takes at a time (default 4096)",
 			func(s *Settings) *int { return &s.MaxConnections }),
 	})
 }

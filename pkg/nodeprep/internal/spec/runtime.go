@@ -24,9 +24,9 @@ type Runtime struct {
 // Options returns the flags that change a Runtime.
 func Options() []settings.Option[Runtime] {
 	return []settings.Option[Runtime]{
-		settings.Scalar("runtime", "the container `runtime`: docker or containerd (default: the one that the kubelet uses, or else that is installed)",
+		settings.Scalar("runtime", "the container `RUNTIME`: docker or containerd (default: the one that the kubelet uses, or else that is installed)",
 			func(r *Runtime) *Name { return &r.Name }),
-		settings.Scalar("network-plugin", "the network `plugin`: none, flannel (dockerd takes its subnet and MTU), calico or weave",
+		settings.Scalar("network-plugin", "the network `PLUGIN`: none, flannel (dockerd takes its subnet and MTU), calico or weave",
 			func(r *Runtime) *NetworkPlugin { return &r.NetworkPlugin }),
 		settings.Scalar("docker-bin-dir", "the `DIR` that holds docker (default: detected)",
 			func(r *Runtime) *Path { return &r.DockerBinDir }),
@@ -38,7 +38,7 @@ func Options() []settings.Option[Runtime] {
 			func(r *Runtime) *[]Registry { return &r.InsecureRegistries }, func(r Registry) string { return string(r) }),
 		settings.Map("log-opt", "a default log option of new containers, as `KEY=VALUE`",
 			func(r *Runtime) *map[string]string { return &r.LogOpts }),
-		settings.Scalar("cgroup-driver", "the cgroup `driver`: systemd or cgroupfs (default: the kubelet's)",
+		settings.Scalar("cgroup-driver", "the cgroup `DRIVER`: systemd or cgroupfs (default: the kubelet's)",
 			func(r *Runtime) *CgroupDriver { return &r.CgroupDriver }),
 		settings.Scalar("data-root", "the `DIR` for images and containers; existing data is not moved",
 			func(r *Runtime) *Path { return &r.DataRoot }),

@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/change"
+	"github.com/nodeprep/nodeprep/pkg/internal/settings"
+)
+
+type restartFlag change.RestartPolicy
+
+func (f *restartFlag) String() string { return string(*f) }
+func (f *restartFlag) Type() string   { return "string" }
+func (f *restartFlag) Set(value string) error {
+	return settings.OneOf((*change.RestartPolicy)(f), []byte(value), change.RestartSafe, change.RestartForce, change.RestartNever)
+}
+
+// dryRunFlag is a switch that also takes kubectl's values.
+type dryRunFlag bool
+
+func (f *dryRunFlag) String() string { return strconv.FormatBool(bool(*f)) }
+func (f *dryRunFlag) Type() string   { return "bool" }
+func (f *dryRunFlag) Set(value string) error {
+	on, err := strconv.ParseBool(value)
+	switch {
+	case value == "client" || value == "server":
+		on = true
+	case err != nil && value != "none":
+		return errors.New("give it with no value")
+	}
+	*f = dryRunFlag(on)
+	return nil
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// explainFlag puts a flag's error in the words of the plugins' own, and adds what was probably meant.
+func explainFlag(cmd *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		flag := invalid.GetFlag()
+		switch flag.Value.Type() {
+		case "duration":
+			return fmt.Errorf("--%s: %q is not a time with its unit, such as 30s or 5m", flag.Name, invalid.GetValue())
+		case "int":
+			return fmt.Errorf("--%s: %q is not a whole number", flag.Name, invalid.GetValue())
+		}
+		if _, unparsed := errors.AsType[*strconv.NumError](err); unparsed {
+			return fmt.Errorf("--%s: %q is neither true nor false", flag.Name, invalid.GetValue())
+		}
+		return fmt.Errorf("--%s: %w", flag.Name, invalid.Unwrap())
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		return fmt.Errorf("%w%s", err, placeOfFlag(cmd, unknown.GetSpecifiedName()))
+	}
+	return err
+}
+
+func placeOfFlag(cmd *cobra.Command, name string) string {
+	takes := func(c *cobra.Command, name string) bool {
+		flag := c.Flags().Lookup(name)
+		return flag != nil && !flag.Hidden
+	}
+	if !cmd.HasParent() {
+		if name == "version" {
+			return "; run `" + cmd.CommandPath() + " version`"
+		}
+		return "; a command's flags go after its name"
+	}
+	for _, near := range []string{name + "s", strings.TrimSuffix(name, "s")} {
+		if takes(cmd, near) {
+			return "; did you mean --" + near + "?"
+		}
+	}
+	verb := cmd
+	if cmd.Parent().HasParent() {
+		verb = cmd.Parent()
+	}
+	var takers []string
+	for _, other := range append([]*cobra.Command{verb}, verb.Commands()...) {
+		if takes(other, name) {
+			takers = append(takers, "`"+other.CommandPath()+"`")
+		}
+	}
+	if takers == nil {
+		return ""
+	}
+	return "; it goes with " + strings.Join(takers, " or ")
+}
+
+// placeOfArgument guesses what a word is for that the command does not take.
+func placeOfArgument(cmd *cobra.Command, word string) string {
+	var nouns []string
+	for _, noun := range cmd.Commands() {
+		nouns = append(nouns, noun.Name())
+	}
+	switch {
+	case word == "true" || word == "false":
+		return "; a switch takes its value after =, as in --FLAG=" + word
+	case slices.Contains([]string{".yaml", ".yml"}, path.Ext(word)) && cmd.Flags().Lookup("filename") != nil:
+		return "; a settings file goes after -f"
+	case nouns != nil:
+		return "; only " + strings.Join(nouns, " or ") + " can follow " + cmd.Name()
+	}
+	return ""
+}
+
+// explainOrder helps someone who has put the noun before the verb.
+func (a *app[S]) explainOrder(err error) error {
+	for _, noun := range a.Nouns {
+		if len(a.args) > 0 && a.args[0] == noun.Name {
+			return fmt.Errorf("%w; the verb comes first, as in `kubectl %s apply %s`", err, a.Name, noun.Name)
+		}
+	}
+	return err
+}
