@@ -7,9 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // Host is a machine as an inventory describes it.
@@ -165,11 +166,11 @@ func Compute(n Node) (Facts, error) {
 	return facts, nil
 }
 
-var memberName = regexp.MustCompile(`^[^\s,=&;%+[:cntrl:]]{1,255}$`)
+var memberName = lazy.Regexp(`^[^\s,=&;%+[:cntrl:]]{1,255}$`)
 
 // ValidateName refuses a name that would not come back from an initial cluster, which etcd reads as a URL's query.
 func ValidateName(name string) error {
-	if !memberName.MatchString(name) {
+	if !memberName().MatchString(name) {
 		return fmt.Errorf("the name %.300q cannot be written in an initial cluster: leave out spaces and ,=&;%%+", name)
 	}
 	return nil
@@ -224,5 +225,5 @@ func (n Node) name(members []Member) string {
 // abbreviates reports whether a host name is a DNS name without its domain.
 func abbreviates(short, full string) bool {
 	label, _, _ := strings.Cut(full, ".")
-	return strings.EqualFold(short, label) && !numeric.MatchString(full)
+	return strings.EqualFold(short, label) && !numeric().MatchString(full)
 }

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // The ports that etcd uses unless told otherwise.
@@ -140,8 +141,8 @@ func parseURL(rest string, tls bool) (URL, error) {
 }
 
 var (
-	dnsName = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?)*\.?$`)
-	numeric = regexp.MustCompile(`^[0-9.]+$`)
+	dnsName = lazy.Regexp(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?)*\.?$`)
+	numeric = lazy.Regexp(`^[0-9.]+$`)
 )
 
 func canonicalHost(host string) (string, error) {
@@ -159,7 +160,7 @@ func canonicalHost(host string) (string, error) {
 	switch {
 	case name == "":
 		return "", errors.New("the host is missing")
-	case len(name) > 253 || !dnsName.MatchString(name) || numeric.MatchString(name):
+	case len(name) > 253 || !dnsName().MatchString(name) || numeric().MatchString(name):
 		return "", errors.New("the host is neither an IP address nor a DNS name")
 	}
 	return name, nil

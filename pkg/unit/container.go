@@ -7,13 +7,13 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // ContainerLabel marks the containers that a [Container]'s unit starts. Its
@@ -251,10 +251,10 @@ func (c Container) dockerForShell() string {
 }
 
 var (
-	containerName = lazyPattern(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}$`)
-	imageName     = lazyPattern(`^(([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
+	containerName = lazy.Regexp(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,199}$`)
+	imageName     = lazy.Regexp(`^(([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
 	// clientVariables would change how the unit's own commands run.
-	clientVariables = lazyPattern(`^(DOCKER_.*|SYSTEMD_.*|LD_.*|PATH|HOME|IFS|ENV|BASH_ENV)$`)
+	clientVariables = lazy.Regexp(`^(DOCKER_.*|SYSTEMD_.*|LD_.*|PATH|HOME|IFS|ENV|BASH_ENV)$`)
 )
 
 func (c Container) validate() error {
@@ -302,7 +302,7 @@ func validateVariable(name, value string) error {
 		return fmt.Errorf("the value of %s must be UTF-8 text: mount a file for anything else", name)
 	case len(name)+len(value)+len("=\n") > maxEnvLine:
 		return fmt.Errorf("the value of %s is over docker's limit of 64 KiB: mount a file instead", name)
-	case isMultiline(value) && (!ValidVariableName(name) || clientVariables().MatchString(name)):
+	case isMultiline(value) && (!validVariableName(name) || clientVariables().MatchString(name)):
 		return fmt.Errorf("the value of %s must be one line", name)
 	}
 	return nil
@@ -333,9 +333,4 @@ func validateRunArgs(words []string) error {
 		}
 	}
 	return nil
-}
-
-// lazyPattern compiles on first use: counted repeats cost milliseconds, which every start of a plugin would pay.
-func lazyPattern(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

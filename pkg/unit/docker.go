@@ -3,9 +3,10 @@ package unit
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // DockerCall is a use of the docker client by one of a unit's commands, either
@@ -153,22 +154,22 @@ func (c Command) dockerCalls(env Environment) []DockerCall {
 
 var (
 	shells     = []string{"sh", "bash", "dash", "ash"}
-	scriptFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	scriptFlag = lazy.Regexp(`^-[a-z]*c[a-z]*$`)
 	// preamble matches the words that may stand before a program's name.
-	preamble    = regexp.MustCompile(`^(\w+=.*|(.*/)?(env|sudo|nohup)|exec|command|if|then|else|do|while|until|[!{])$`)
-	redirection = regexp.MustCompile(`(\s\d|&)?>>?\s*(&\d|[\w/.-]+)`)
+	preamble    = lazy.Regexp(`^(\w+=.*|(.*/)?(env|sudo|nohup)|exec|command|if|then|else|do|while|until|[!{])$`)
+	redirection = lazy.Regexp(`(\s\d|&)?>>?\s*(&\d|[\w/.-]+)`)
 )
 
 // programs lists what the command runs: itself, or each part of its script.
 // This is no shell: it knows quotes, separators and plain variables.
 func (c Command) programs(env Environment) (programs [][]Arg, inScript bool) {
 	args := skipPreamble(c.Expand(env))
-	flag := slices.IndexFunc(args, func(a Arg) bool { return scriptFlag.MatchString(a.Value) })
+	flag := slices.IndexFunc(args, func(a Arg) bool { return scriptFlag().MatchString(a.Value) })
 	if flag < 1 || flag == len(args)-1 || !slices.Contains(shells, path.Base(args[0].Value)) {
 		return [][]Arg{args}, false
 	}
 	script := args[flag+1]
-	for _, part := range splitScript(redirection.ReplaceAllString(script.Value, " ")) {
+	for _, part := range splitScript(redirection().ReplaceAllString(script.Value, " ")) {
 		var program []Arg
 		words, _ := splitWords(part, plainEscapes)
 		for _, word := range words {
@@ -188,7 +189,7 @@ func (c Command) programs(env Environment) (programs [][]Arg, inScript bool) {
 }
 
 func skipPreamble(args []Arg) []Arg {
-	for len(args) > 0 && preamble.MatchString(args[0].Value) {
+	for len(args) > 0 && preamble().MatchString(args[0].Value) {
 		args = args[1:]
 	}
 	return args

@@ -63,7 +63,7 @@ func EnvAssignments(path, text string) ([]Assignment, error) {
 		if a.End = len(text) - len(rest); !utf8.ValidString(a.Name) || !utf8.ValidString(a.Value) {
 			return nil, Problem{a.Pos, "the line is not UTF-8, so systemd takes nothing from the file: save it as UTF-8", true}
 		}
-		if ValidVariableName(name) {
+		if validVariableName(name) {
 			all = append(all, a)
 		}
 	}

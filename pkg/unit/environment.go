@@ -136,7 +136,7 @@ func (u *Unit) parseEnvironment(s Setting) (variables []Variable, problems []Pro
 		switch {
 		case err != nil:
 			ignore(err.Error())
-		case !assigns || !ValidVariableName(name) || !utf8.ValidString(value):
+		case !assigns || !validVariableName(name) || !utf8.ValidString(value):
 			ignore(`it is not NAME=VALUE (write "NAME=a b" for a value with spaces)`)
 		default:
 			variables = append(variables, Variable{name, value, s.Pos})
@@ -145,8 +145,8 @@ func (u *Unit) parseEnvironment(s Setting) (variables []Variable, problems []Pro
 	return variables, problems
 }
 
-// ValidVariableName reports whether systemd passes on a variable of this name.
-func ValidVariableName(name string) bool {
+// validVariableName reports whether systemd passes on a variable of this name.
+func validVariableName(name string) bool {
 	for i := range len(name) {
 		if name[i] != '_' && !isAlphanumeric(name[i]) {
 			return false

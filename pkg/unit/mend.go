@@ -5,10 +5,11 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // MendDropIn is the name of the drop-in that [Unit.Mend] writes. It sorts late,
@@ -293,7 +294,7 @@ func onlyRemoves(c Command, env Environment) bool {
 	})
 }
 
-var scriptRun = regexp.MustCompile(`\bdocker(\s+container)?\s+(run|create)\b`)
+var scriptRun = lazy.Regexp(`\bdocker(\s+container)?\s+(run|create)\b`)
 
 // limit returns the run's command with the limits in place of its own.
 func (r *review) limit(run DockerCall, env Environment, limits Limits) (string, error) {
@@ -302,7 +303,7 @@ func (r *review) limit(run DockerCall, env Environment, limits Limits) (string, 
 	}
 	var line string
 	if run.inScript {
-		line = scriptRun.ReplaceAllString(run.Command.text(), "$0 "+strings.Join(limits.flags(), " "))
+		line = scriptRun().ReplaceAllString(run.Command.text(), "$0 "+strings.Join(limits.flags(), " "))
 	} else if len(run.Args) > 0 {
 		line = limitWords(run, env, limits)
 	}
@@ -345,7 +346,7 @@ func limitWords(run DockerCall, env Environment, limits Limits) string {
 		start := image - run.Options[len(run.Options)-1].last - 1
 		first, last := wordOf[start+option.first], wordOf[start+option.last]
 		superseded := option.Name == "memory" && limits.Memory > 0 || option.Name == "cpu-shares" && limits.CPUShares > 0
-		if superseded && limitFlag.MatchString(c.Words[first]) && len(c.expandWord(last, env)) == 1 {
+		if superseded && limitFlag().MatchString(c.Words[first]) && len(c.expandWord(last, env)) == 1 {
 			raw[first], raw[last] = "", ""
 		}
 	}
@@ -353,4 +354,4 @@ func limitWords(run DockerCall, env Environment, limits Limits) string {
 	return strings.Join(slices.DeleteFunc(raw, func(word string) bool { return word == "" }), " ")
 }
 
-var limitFlag = regexp.MustCompile(`^-(m|c|-memory|-cpu-shares)`)
+var limitFlag = lazy.Regexp(`^-(m|c|-memory|-cpu-shares)`)

@@ -3,11 +3,11 @@ package checks
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -25,9 +25,9 @@ var (
 	// interpreters hand their arguments to a shell, where its syntax is at home.
 	interpreters = []string{"sh", "bash", "dash", "ash", "zsh", "ssh", "su", "runuser", "watch", "flock"}
 
-	shellOperator = regexp.MustCompile("^(\\|\\|?|&&?|#|[\\d&]?>>?(&\\d|/\\S+)?)$|^(\\S*=)?(\\$\\(|`)[a-z/]")
+	shellOperator = lazy.Regexp("^(\\|\\|?|&&?|#|[\\d&]?>>?(&\\d|/\\S+)?)$|^(\\S*=)?(\\$\\(|`)[a-z/]")
 	// reference matches $NAME and ${NAME}, and $$ so as to skip it.
-	reference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|([A-Za-z_]\w*))`)
+	reference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|([A-Za-z_]\w*))`)
 )
 
 func (s *subject) commands() []unit.Command {
@@ -67,7 +67,7 @@ func (s *subject) checkWords(c unit.Command) {
 func (s *subject) checkOperators(c unit.Command) {
 	unquoted := strings.Fields(c.Setting.Value)
 	for _, word := range c.Words[1:] {
-		if operator := shellOperator.FindString(word); operator != "" && slices.Contains(unquoted, word) {
+		if operator := shellOperator().FindString(word); operator != "" && slices.Contains(unquoted, word) {
 			fix := "run the command with /bin/sh -c '…', writing $$ for the shell's $"
 			if word == "#" {
 				fix = "put the comment on a line of its own"
@@ -84,7 +84,7 @@ func (s *subject) checkExpansion(c unit.Command) {
 		return
 	}
 	for _, word := range c.Words[1:] {
-		for _, match := range reference.FindAllStringSubmatch(word, -1) {
+		for _, match := range reference().FindAllStringSubmatch(word, -1) {
 			braced, bare := s.env[match[1]], s.env[match[2]]
 			switch {
 			case match[2] != "" && match[0] != word && strings.HasPrefix(word, match[0]) && s.vital:

@@ -3,12 +3,12 @@ package checks
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -147,7 +147,7 @@ func (s *subject) checkProcessLimits(run unit.DockerCall) {
 	}
 }
 
-var clientVariable = regexp.MustCompile(`^(DOCKER_.*|HOME|PATH|LANG|LC_.*|TZ|TMPDIR|XDG_.*|GO[A-Z]+)$`)
+var clientVariable = lazy.Regexp(`^(DOCKER_.*|HOME|PATH|LANG|LC_.*|TZ|TMPDIR|XDG_.*|GO[A-Z]+)$`)
 
 // checkPassedEnvironment takes an env file as used if any of its variables is: such files are shared.
 func (s *subject) checkPassedEnvironment(run unit.DockerCall) {
@@ -163,12 +163,12 @@ func (s *subject) checkPassedEnvironment(run unit.DockerCall) {
 		}
 	}
 	for _, v := range s.env {
-		if s.isFromFile(v) && (used[v.Name] || s.explained[v.Pos] || clientVariable.MatchString(v.Name)) {
+		if s.isFromFile(v) && (used[v.Name] || s.explained[v.Pos] || clientVariable().MatchString(v.Name)) {
 			usedFiles[v.Pos.File] = true
 		}
 	}
 	for _, v := range s.variables() {
-		if used[v.Name] || s.explained[v.Pos] || usedFiles[v.Pos.File] || clientVariable.MatchString(v.Name) {
+		if used[v.Name] || s.explained[v.Pos] || usedFiles[v.Pos.File] || clientVariable().MatchString(v.Name) {
 			continue
 		}
 		pos, fix := v.Pos, "pass it with docker run -e "+v.Name

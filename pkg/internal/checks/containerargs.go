@@ -2,17 +2,17 @@ package checks
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
 // dockerOnlyFlag matches the start of a container's command that can only be meant for docker run.
-var dockerOnlyFlag = regexp.MustCompile(`^((-p|--publish)[ =][\d.:]*\d:\d|(-v|--volume)[ =]/\S*:/|--restart[ =](always|unless-stopped)|--net(work)?[ =]host|--rm |--privileged |-e [A-Z_]+=)`)
+var dockerOnlyFlag = lazy.Regexp(`^((-p|--publish)[ =][\d.:]*\d:\d|(-v|--volume)[ =]/\S*:/|--restart[ =](always|unless-stopped)|--net(work)?[ =]host|--rm |--privileged |-e [A-Z_]+=)`)
 
 func (s *subject) checkRunArguments(run unit.DockerCall) {
 	if !isDirect(run) {
@@ -33,7 +33,7 @@ func (s *subject) checkRunArguments(run unit.DockerCall) {
 		for _, arg := range run.Args[1:] {
 			command += arg.Value + " "
 		}
-		if dockerOnlyFlag.MatchString(command) {
+		if dockerOnlyFlag().MatchString(command) {
 			s.report(badArgument.As(lint.Warning), run.Args[1].Pos, run.Args[1].Value+" comes after the image, so it goes to the container's program and not to docker run", "move it before the image")
 		}
 	}

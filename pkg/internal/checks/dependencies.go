@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -59,7 +60,7 @@ func (s *subject) weigh(f unit.Finding) lint.Severity {
 	_, runsContainer := s.DockerRun()
 	packaged := isPackaged(f.Pos.File)
 	switch {
-	case packaged && !runsContainer && (!nodeUnit.MatchString(s.Name) || f.Rule != noRestart.Name && !s.concerns(f, runtimeUnit)):
+	case packaged && !runsContainer && (!nodeUnit().MatchString(s.Name) || f.Rule != noRestart.Name && !s.concerns(f, runtimeUnit())):
 		// Distributions tie jobs to docker, and are loose about the network's targets.
 		return lint.Info
 	case packaged && s.Name == dockerService && strings.Contains(f.Message, "Requires="+containerdService):
@@ -71,7 +72,7 @@ func (s *subject) weigh(f unit.Finding) lint.Severity {
 	case s.partial && f.Rule != requires.Name:
 		// The packaged unit may have the other half.
 		return lint.Info
-	case (f.Rule == afterWithoutWants.Name || f.Rule == requires.Name && s.concerns(f, nodeUnit)) && !packaged && s.addedByAdmin(f.Pos):
+	case (f.Rule == afterWithoutWants.Name || f.Rule == requires.Name && s.concerns(f, nodeUnit())) && !packaged && s.addedByAdmin(f.Pos):
 		return lint.Warning
 	case f.Rule == dockerDependency.Name && isEdited(s.Unit) && (len(s.calls) > 0 || s.Name == kubeletService):
 		pulled := dependencies(s.Unit, "Wants", "Requires", "BindsTo", "Requisite", "PartOf")
@@ -85,7 +86,7 @@ func (s *subject) weigh(f unit.Finding) lint.Severity {
 	return lint.Warning
 }
 
-var runtimeUnit = regexp.MustCompile(`^(docker|containerd|crio|cri-docker)\.service$`)
+var runtimeUnit = lazy.Regexp(`^(docker|containerd|crio|cri-docker)\.service$`)
 
 // concerns reports whether a finding is about a dependency on a service of the given kind.
 func (s *subject) concerns(f unit.Finding, kind *regexp.Regexp) bool {
@@ -133,7 +134,7 @@ func (s *subject) checkDependenciesExist() {
 				case len(s.node.Units().Files(name)) > 0:
 				case meant != "" && !slices.Contains(named, meant):
 					s.report(missingDependency.As(severityIf(needs)), setting.Pos, fmt.Sprintf("%s has %s=%s, and there is no such unit", s.Name, key, name), "write "+meant)
-				case needs && s.vital && !isTemplate(s.Name) && (s.node.Live || nodeUnit.MatchString(name) && hasPackagedUnits(s.node)):
+				case needs && s.vital && !isTemplate(s.Name) && (s.node.Live || nodeUnit().MatchString(name) && hasPackagedUnits(s.node)):
 					s.report(missingDependency, setting.Pos, fmt.Sprintf("%s cannot start: it has %s=%s, and there is no such unit", s.Name, key, name),
 						"install "+name+", or drop the dependency")
 				}

@@ -3,11 +3,11 @@ package checks
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -19,7 +19,7 @@ var (
 		"labels", "labels-regex", "env", "env-regex", "tag",
 	}
 	rotationOptions = []string{"max-size", "max-file", "compress"}
-	logSize         = regexp.MustCompile(`^(?i)[\d.]*[1-9][\d.]* ?[kmgtp]?i?b?$`)
+	logSize         = lazy.Regexp(`^(?i)[\d.]*[1-9][\d.]* ?[kmgtp]?i?b?$`)
 )
 
 func (d *dockerd) checkLogging() {
@@ -68,7 +68,7 @@ func misfitLogOption(driver, key string, options map[string]string) string {
 	files, filesErr := strconv.Atoi(options["max-file"])
 	compress, compressErr := strconv.ParseBool(options["compress"])
 	switch text := options[key]; {
-	case key == "max-size" && !logSize.MatchString(text):
+	case key == "max-size" && !logSize().MatchString(text):
 		return "a size: `kubectl nodeprep apply --log-opt max-size=50m`"
 	case key == "max-file" && (filesErr != nil || files < 1 && driver == "json-file"):
 		return "a number from 1: `kubectl nodeprep apply --log-opt max-file=3`"

@@ -8,13 +8,13 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/docker"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -78,10 +78,10 @@ func (d *dockerd) misfitMirror(text string) string {
 	return ""
 }
 
-var registryHost = regexp.MustCompile(`^(?i)(https?://)?([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:.]+\])(:\d+)?$`)
+var registryHost = lazy.Regexp(`^(?i)(https?://)?([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:.]+\])(:\d+)?$`)
 
 func misfitRegistry(text string) string {
-	if registryHost.MatchString(text) || misfitCIDR(text) == "" || misfitIP(text) == "" {
+	if registryHost().MatchString(text) || misfitCIDR(text) == "" || misfitIP(text) == "" {
 		return ""
 	}
 	return "HOST, HOST:PORT or a CIDR range, with no path or wildcard, one to an entry"

@@ -54,7 +54,7 @@ func checkDropInDirs(n *lint.Node) []*subject {
 					"rename it to "+strings.TrimSuffix(path.Base(file), ext)+".conf")
 			}
 		}
-		if meant == "" && isService(name) && nodeUnit.MatchString(name) && !hasPackagedUnits(n) && len(n.Units().Files(name)) == 0 {
+		if meant == "" && isService(name) && nodeUnit().MatchString(name) && !hasPackagedUnits(n) && len(n.Units().Files(name)) == 0 {
 			u, err := unit.Load(withStandIn(n, name), name)
 			if n.Unreadable(dir, err); err == nil {
 				s := newSubject(n, u)

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -24,10 +24,10 @@ var (
 )
 
 var (
-	exported     = regexp.MustCompile(`^\s*export\s+(\w+)=`)
-	substitution = regexp.MustCompile("\\$\\([a-z/]+[ )]|`[a-z/]+[ `]")
+	exported     = lazy.Regexp(`^\s*export\s+(\w+)=`)
+	substitution = lazy.Regexp("\\$\\([a-z/]+[ )]|`[a-z/]+[ `]")
 	// endComment matches a line on which a comment follows the value.
-	endComment = regexp.MustCompile(`^\s*\w+\s*=\s*("[^"]*"|'[^']*'|[^"'#]*)\s+#`)
+	endComment = lazy.Regexp(`^\s*\w+\s*=\s*("[^"]*"|'[^']*'|[^"'#]*)\s+#`)
 )
 
 func (s *subject) checkEnvironment() {
@@ -76,9 +76,9 @@ func (s *subject) checkEnvFile(file, text string) {
 	for i, line := range strings.Split(text, "\n") {
 		pos := unit.Pos{File: file, Line: i + 1}
 		name, _, _ := strings.Cut(line, "=")
-		if match := exported.FindStringSubmatch(line); match != nil && s.env[match[1]].Name == "" {
+		if match := exported().FindStringSubmatch(line); match != nil && s.env[match[1]].Name == "" {
 			s.report(envFileSyntax, pos, fmt.Sprintf("systemd skips a line that starts with export, so %s does not get %s", s.Name, match[1]), "delete the word export")
-		} else if v := s.env[strings.TrimSpace(name)]; v.Pos == pos && endComment.MatchString(line) {
+		} else if v := s.env[strings.TrimSpace(name)]; v.Pos == pos && endComment().MatchString(line) {
 			s.report(envFileSyntax, pos, "systemd takes the comment as part of the value of "+v.Name, "put the comment on a line of its own")
 		}
 	}
@@ -96,11 +96,11 @@ func (s *subject) variables() []unit.Variable {
 // that nothing defines is left alone: it may be part of a password.
 func (s *subject) checkUnexpanded() {
 	for _, v := range s.variables() {
-		refers := slices.ContainsFunc(reference.FindAllStringSubmatch(v.Value, -1), func(match []string) bool {
+		refers := slices.ContainsFunc(reference().FindAllStringSubmatch(v.Value, -1), func(match []string) bool {
 			name := match[1] + match[2]
 			return s.env[name].Name != "" || name == "HOSTNAME" || name == "PATH"
 		})
-		if !isWrittenByUs(v.Pos.File) && (refers || substitution.MatchString(v.Value)) {
+		if !isWrittenByUs(v.Pos.File) && (refers || substitution().MatchString(v.Value)) {
 			s.report(envFileSyntax, v.Pos, fmt.Sprintf("systemd expands nothing in the value of %s, so %s gets the $ or ` as text", v.Name, s.Name),
 				"write the value out in full")
 		}
@@ -155,7 +155,7 @@ func (s *subject) isFromFile(v unit.Variable) bool {
 func (s *subject) referenced() map[string]bool {
 	names := map[string]bool{}
 	for _, c := range s.commands() {
-		for _, match := range reference.FindAllStringSubmatch(strings.ReplaceAll(c.Setting.Value, "$$", "$"), -1) {
+		for _, match := range reference().FindAllStringSubmatch(strings.ReplaceAll(c.Setting.Value, "$$", "$"), -1) {
 			names[match[1]+match[2]] = true
 		}
 	}

@@ -3,12 +3,12 @@ package checks
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -28,8 +28,8 @@ const (
 // The variables in which flannel and its mk-docker-opts.sh hand over a lease.
 var (
 	subnetCarriers = []string{"FLANNEL_SUBNET", "DOCKER_OPT_BIP", "DOCKER_NETWORK_OPTIONS", "DOCKER_OPTS"}
-	subnetFlag     = regexp.MustCompile(`--bip[= ](\S+)`)
-	mtuFlag        = regexp.MustCompile(`--mtu[= ](\d+)`)
+	subnetFlag     = lazy.Regexp(`--bip[= ](\S+)`)
+	mtuFlag        = lazy.Regexp(`--mtu[= ](\d+)`)
 )
 
 func isFlannelFile(file string) bool {
@@ -48,7 +48,7 @@ func (d *dockerd) readLease(files []string) lease {
 	for _, file := range files {
 		data, _ := d.node.Read(file)
 		for _, v := range unit.ParseEnvFile(file, data) {
-			subnet, mtu := subnetFlag.FindStringSubmatch(v.Value), mtuFlag.FindStringSubmatch(v.Value)
+			subnet, mtu := subnetFlag().FindStringSubmatch(v.Value), mtuFlag().FindStringSubmatch(v.Value)
 			switch {
 			case v.Name == "FLANNEL_SUBNET":
 				l.subnet, l.variable = v.Value, v.Name
@@ -107,7 +107,7 @@ func (d *dockerd) checkFlannel() {
 
 // mayTakeLease judges ExecStart= where /run is empty, as in an image.
 func (d *dockerd) mayTakeLease(flannel *unit.Unit) bool {
-	for _, match := range reference.FindAllStringSubmatch(strings.ReplaceAll(d.config.Command.Setting.Value, "$$", "$"), -1) {
+	for _, match := range reference().FindAllStringSubmatch(strings.ReplaceAll(d.config.Command.Setting.Value, "$$", "$"), -1) {
 		name := match[1] + match[2]
 		if key := optionsKey(flannel); key != "" && (name == "DOCKER_OPTS" || name == "DOCKER_NETWORK_OPTIONS") && name != key {
 			continue

@@ -56,6 +56,14 @@ func (b *bootOrder) realName(name string) string {
 	return name
 }
 
+// member is realName for the finished set of units: it reads none that plainly is not among them.
+func (b *bootOrder) member(name string) string {
+	if b.after[name] != nil || len(b.node.Units().Files(name)) > 0 {
+		return name
+	}
+	return b.realName(name)
+}
+
 func (b *bootOrder) start(name string) {
 	u := b.node.Unit(name)
 	name = b.realName(name)
@@ -81,7 +89,7 @@ func (b *bootOrder) start(name string) {
 }
 
 func (b *bootOrder) order(later, earlier string, pos unit.Pos) {
-	later, earlier = b.realName(later), b.realName(earlier)
+	later, earlier = b.member(later), b.member(earlier)
 	if _, known := b.after[later][earlier]; !known && later != earlier && b.after[later] != nil && b.after[earlier] != nil {
 		b.after[later][earlier] = pos
 	}
@@ -190,7 +198,7 @@ func (b *bootOrder) report(group []string) {
 	for _, blamed := range []func(later, earlier string, pos unit.Pos) bool{
 		func(_, _ string, pos unit.Pos) bool { return !isPackaged(pos.File) },
 		func(later, earlier string, _ unit.Pos) bool {
-			return nodeUnit.MatchString(later) || nodeUnit.MatchString(earlier)
+			return nodeUnit().MatchString(later) || nodeUnit().MatchString(earlier)
 		},
 	} {
 		for _, later := range group {

@@ -2,11 +2,11 @@ package checks
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -42,17 +42,17 @@ func (s *subject) checkSyntax() {
 	}
 }
 
-var advice = regexp.MustCompile(`^(.*)[:;(] ?((?:write|give|save|to continue) .*?)\)?$`)
+var advice = lazy.Regexp(`^(.*)[:;(] ?((?:write|give|save|to continue) .*?)\)?$`)
 
 // splitAdvice takes the way out from the end of a unit.Problem's message.
 func splitAdvice(message string) (what, fix string) {
-	if parts := advice.FindStringSubmatch(message); parts != nil {
+	if parts := advice().FindStringSubmatch(message); parts != nil {
 		return strings.TrimSpace(parts[1]), parts[2]
 	}
 	return message, "correct the line, then run systemctl daemon-reload"
 }
 
-var keyShape = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
+var keyShape = lazy.Regexp(`^[A-Z][A-Za-z0-9]*$`)
 
 func (s *subject) checkKey(setting unit.Setting) {
 	key, known := setting.Key, sectionKeys()[setting.Section]
@@ -83,7 +83,7 @@ func (s *subject) checkKey(setting unit.Setting) {
 		s.report(unknownKey, setting.Pos, ignored, "write "+meant+"=")
 	case key == strings.ToUpper(key) || strings.Contains(key, "_") || strings.HasPrefix(key, "export"):
 		s.report(unknownKey, setting.Pos, ignored, `set a variable with Environment="NAME=VALUE"`)
-	case !keyShape.MatchString(key):
+	case !keyShape().MatchString(key):
 		s.report(unknownKey, setting.Pos, ignored, `delete the line or, if it continues the one before, end that with \`)
 	case !isPackaged(setting.Pos.File):
 		s.report(unknownKey.As(lint.Info), setting.Pos, ignored+", unless a new release has added it", "look it up in systemd.directives(7)")
@@ -102,11 +102,11 @@ var (
 	sizeLimits   = []string{"LimitMEMLOCK", "LimitCORE", "LimitSTACK", "LimitAS", "LimitFSIZE", "LimitDATA", "LimitMSGQUEUE"}
 	memoryLimits = []string{"MemoryMax", "MemoryHigh", "MemoryLimit", "MemoryLow", "MemoryMin", "MemorySwapMax"}
 
-	timeSpan    = regexp.MustCompile(`^(infinity|(\+?[\d.]+\s*(u?s|µs|ms|[mu]?sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?|w|weeks?|M|months?|y|years?)?\s*)+)$`)
-	countLimit  = regexp.MustCompile(`^(infinity|\d+)(:(infinity|\d+))?$`)
-	sizeLimit   = regexp.MustCompile(`^(infinity|([\d.]+\s*[BKMGTPE]?\s*)+)(:(infinity|([\d.]+\s*[BKMGTPE]?\s*)+))?$`)
-	memoryLimit = regexp.MustCompile(`^(infinity|[\d.]+%|([\d.]+\s*[BKMGTPE]?\s*)+)$`)
-	taskLimit   = regexp.MustCompile(`^(infinity|[\d.]+%|\d+)$`)
+	timeSpan    = lazy.Regexp(`^(infinity|(\+?[\d.]+\s*(u?s|µs|ms|[mu]?sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?|w|weeks?|M|months?|y|years?)?\s*)+)$`)
+	countLimit  = lazy.Regexp(`^(infinity|\d+)(:(infinity|\d+))?$`)
+	sizeLimit   = lazy.Regexp(`^(infinity|([\d.]+\s*[BKMGTPE]?\s*)+)(:(infinity|([\d.]+\s*[BKMGTPE]?\s*)+))?$`)
+	memoryLimit = lazy.Regexp(`^(infinity|[\d.]+%|([\d.]+\s*[BKMGTPE]?\s*)+)$`)
+	taskLimit   = lazy.Regexp(`^(infinity|[\d.]+%|\d+)$`)
 )
 
 // misfit says what a key takes, if text is not that. It knows the keys that matter to a node.
@@ -117,11 +117,11 @@ func misfit(key, text string) string {
 	case slices.Contains(booleanKeys, key) && !isTrue(text) && !isFalse(text),
 		key == "Delegate" && !isTrue(text) && !isFalse(text) && !namesControllers(text):
 		return "yes or no"
-	case slices.Contains(timeKeys, key) && !timeSpan.MatchString(text):
+	case slices.Contains(timeKeys, key) && !timeSpan().MatchString(text):
 		return "a time such as 30s or 5min, or infinity"
-	case slices.Contains(countLimits, key) && !countLimit.MatchString(text), key == "TasksMax" && !taskLimit.MatchString(text):
+	case slices.Contains(countLimits, key) && !countLimit().MatchString(text), key == "TasksMax" && !taskLimit().MatchString(text):
 		return "a whole number, or infinity"
-	case slices.Contains(sizeLimits, key) && !sizeLimit.MatchString(text), slices.Contains(memoryLimits, key) && !memoryLimit.MatchString(text):
+	case slices.Contains(sizeLimits, key) && !sizeLimit().MatchString(text), slices.Contains(memoryLimits, key) && !memoryLimit().MatchString(text):
 		return "a size with one capital letter such as 512M, or infinity"
 	case key == "CPUQuota" && !strings.HasSuffix(text, "%"):
 		return "a percentage such as 50%"

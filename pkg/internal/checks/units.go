@@ -4,11 +4,11 @@ package checks
 import (
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -32,7 +32,7 @@ func Units() lint.Checker {
 }
 
 // nodeUnit matches the units of a container runtime, Kubernetes, etcd and the network plugins.
-var nodeUnit = regexp.MustCompile(`^(docker|containerd|crio|cri-docker|kubelet|kube-[\w-]+|etcd[\w-]*|flanneld?|calico-[\w-]+|weave)\.(service|socket)$`)
+var nodeUnit = lazy.Regexp(`^(docker|containerd|crio|cri-docker|kubelet|kube-[\w-]+|etcd[\w-]*|flanneld?|calico-[\w-]+|weave)\.(service|socket)$`)
 
 // subject is a unit under inspection.
 type subject struct {
@@ -61,10 +61,10 @@ func checkUnits(n *lint.Node) {
 	}
 	for _, name := range n.Units().Names() {
 		// Most packaged units never start, and need not be read.
-		if boot.units[name] == nil && !inEtc[name] && isPackaged(n.Units().Files(name)[0]) && !nodeUnit.MatchString(name) {
+		if boot.units[name] == nil && !inEtc[name] && isPackaged(n.Units().Files(name)[0]) && !nodeUnit().MatchString(name) {
 			continue
 		}
-		if u := n.Unit(name); u != nil && (nodeUnit.MatchString(name) || isEdited(u) || mentionsRuntime(u)) {
+		if u := n.Unit(name); u != nil && (nodeUnit().MatchString(name) || isEdited(u) || mentionsRuntime(u)) {
 			subjects = append(subjects, newSubject(n, u))
 		}
 	}
@@ -85,8 +85,8 @@ func checkUnits(n *lint.Node) {
 func newSubject(n *lint.Node, u *unit.Unit) *subject {
 	s := &subject{Unit: u, node: n, calls: u.DockerCalls()}
 	s.env, _ = n.Environment(u)
-	s.vital = nodeUnit.MatchString(u.Name) || len(s.calls) > 0 ||
-		slices.ContainsFunc(dependencies(u, "After", "Wants", "Requires", "BindsTo", "PartOf"), nodeUnit.MatchString)
+	s.vital = nodeUnit().MatchString(u.Name) || len(s.calls) > 0 ||
+		slices.ContainsFunc(dependencies(u, "After", "Wants", "Requires", "BindsTo", "PartOf"), nodeUnit().MatchString)
 	return s
 }
 

@@ -3,11 +3,12 @@ package format
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // TOMLValue encodes a value on one line, as TOML.Set takes it.
@@ -39,13 +40,13 @@ func TOMLValue(value any) string {
 	return "[" + strings.Join(parts, ", ") + "]"
 }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var bareKey = lazy.Regexp(`^[A-Za-z0-9_-]+$`)
 
 // TOMLPath spells a path as a dotted key.
 func TOMLPath(names ...string) string {
 	spelled := slices.Clone(names)
 	for i, name := range names {
-		if !bareKey.MatchString(name) {
+		if !bareKey().MatchString(name) {
 			spelled[i] = TOMLValue(name)
 		}
 	}

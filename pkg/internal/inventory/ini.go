@@ -2,14 +2,15 @@ package inventory
 
 import (
 	"errors"
-	"regexp"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 var (
-	sectionLine = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
-	childLine   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
-	lateComment = regexp.MustCompile(`\s[#;]`)
+	sectionLine = lazy.Regexp(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
+	childLine   = lazy.Regexp(`^([^:\]\s]+)\s*(?:#.*)?$`)
+	lateComment = lazy.Regexp(`\s[#;]`)
 )
 
 // iniParser never quotes a line in an error, as it may hold a password.
@@ -43,7 +44,7 @@ func (inv *Inventory) parseINI(file, content string) error {
 
 func (p *iniParser) line(line string, at Place) error {
 	if line[0] == '[' {
-		if m := sectionLine.FindStringSubmatch(line); m != nil {
+		if m := sectionLine().FindStringSubmatch(line); m != nil {
 			return p.open(m[1], m[2], at)
 		}
 		if strings.HasSuffix(line, "]") {
@@ -58,10 +59,10 @@ func (p *iniParser) line(line string, at Place) error {
 		}
 		trimmed := strings.TrimSpace(written)
 		v := iniValue(trimmed, at)
-		v.commented = v.kind == text && v.text == trimmed && lateComment.MatchString(written)
+		v.commented = v.kind == text && v.text == trimmed && lateComment().MatchString(written)
 		return p.group.addVars(&value{kind: mapping, fields: []field{{strings.TrimSpace(name), v}}})
 	case "children":
-		m := childLine.FindStringSubmatch(line)
+		m := childLine().FindStringSubmatch(line)
 		if m == nil {
 			return at.errorf("expected one group's name in [%s:children]", p.group.name)
 		}

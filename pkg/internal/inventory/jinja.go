@@ -3,17 +3,18 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 var (
 	// reference is all the Jinja that is understood: a variable, and keys or indexes into it.
-	reference = regexp.MustCompile(`^\{\{\s*([A-Za-z_]\w*)((?:\.\w+|\[\d+\]|\['[^']*'\]|\["[^"]*"\])*)\s*\}\}`)
-	selector  = regexp.MustCompile(`\.(\w+)|\[(\d+)\]|\['([^']*)'\]|\["([^"]*)"\]`)
-	jinja     = regexp.MustCompile(`\{[{%#]`)
+	reference = lazy.Regexp(`^\{\{\s*([A-Za-z_]\w*)((?:\.\w+|\[\d+\]|\['[^']*'\]|\["[^"]*"\])*)\s*\}\}`)
+	selector  = lazy.Regexp(`\.(\w+)|\[(\d+)\]|\['([^']*)'\]|\["([^"]*)"\]`)
+	jinja     = lazy.Regexp(`\{[{%#]`)
 )
 
 // overrule is the way round a variable that cannot be read. A repeatable flag alone is none, as it only adds.
@@ -41,11 +42,11 @@ func (r *resolver) resolve(v *value) (*value, error) {
 	}
 	var out strings.Builder
 	for rest := v.text; ; {
-		start := jinja.FindStringIndex(rest)
+		start := jinja().FindStringIndex(rest)
 		if start == nil {
 			return &value{kind: verbatim, text: out.String() + rest, place: v.place}, nil
 		}
-		m := reference.FindStringSubmatch(rest[start[0]:])
+		m := reference().FindStringSubmatch(rest[start[0]:])
 		if m == nil {
 			return nil, errors.New("only plain references such as {{ name }} are resolved, and no other Jinja; write the value out, or " + overrule)
 		}
@@ -77,7 +78,7 @@ func (r *resolver) follow(name, selectors string) (*value, error) {
 	defer func() { r.through = r.through[:len(r.through)-1] }()
 
 	v := r.lookup(name)
-	for keys := selector.FindAllStringSubmatch(selectors, -1); v != nil; keys = keys[1:] {
+	for keys := selector().FindAllStringSubmatch(selectors, -1); v != nil; keys = keys[1:] {
 		resolved, err := r.resolve(v)
 		if err != nil {
 			return nil, fmt.Errorf("%s (%s): %w", name, v.place, err)

@@ -2,9 +2,10 @@ package inventory
 
 import (
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // dialect is a language of literals. JSON shares Python's parser, since
@@ -16,7 +17,7 @@ const (
 	isJSON dialect = false
 )
 
-var pythonNumber = regexp.MustCompile(`^[-+]?(0+|[1-9][0-9_]*|0[xXoObB][0-9a-fA-F_]+|([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)$`)
+var pythonNumber = lazy.Regexp(`^[-+]?(0+|[1-9][0-9_]*|0[xXoObB][0-9a-fA-F_]+|([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)$`)
 
 type literalParser struct {
 	dialect dialect
@@ -91,7 +92,7 @@ func (p *literalParser) value(depth int) *value {
 	switch {
 	case p.dialect == python && v.text == "None", p.dialect == isJSON && v.text == "null":
 		v.text = ""
-	case p.dialect == isJSON, v.text == "True", v.text == "False", pythonNumber.MatchString(v.text):
+	case p.dialect == isJSON, v.text == "True", v.text == "False", pythonNumber().MatchString(v.text):
 		v.kind = bare
 	default:
 		return nil

@@ -9,12 +9,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // maxFileSize leaves room for `ansible-inventory --list`, which repeats every variable for every host.
@@ -114,7 +114,7 @@ func filesBelow(dir string, wanted func(name string, isDir bool) bool, depth int
 	return files, nil
 }
 
-var startsYAML = regexp.MustCompile(`^(---|%YAML|\{|[^\s\[]+\s*:(\s|$))`)
+var startsYAML = lazy.Regexp(`^(---|%YAML|\{|[^\s\[]+\s*:(\s|$))`)
 
 // parse tells the formats apart by content, since an inventory's name may say nothing.
 func (inv *Inventory) parse(file, content string) error {
@@ -129,7 +129,7 @@ func (inv *Inventory) parse(file, content string) error {
 	}
 	namedYAML := slices.Contains(yamlExtensions, filepath.Ext(file))
 	var err error
-	if startsYAML.MatchString(first) || namedYAML && !sectionLine.MatchString(first) {
+	if startsYAML().MatchString(first) || namedYAML && !sectionLine().MatchString(first) {
 		err = inv.parseStructured(file, content)
 	} else {
 		err = inv.parseINI(file, content)

@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 var (
-	bracketedWithPort = regexp.MustCompile(`^\[(.+)\]:[0-9]+$`)
-	plainWithPort     = regexp.MustCompile(`^((?:[^:\[\]]|\[[^\]]*\])+):[0-9]+$`)
+	bracketedWithPort = lazy.Regexp(`^\[(.+)\]:[0-9]+$`)
+	plainWithPort     = lazy.Regexp(`^((?:[^:\[\]]|\[[^\]]*\])+):[0-9]+$`)
 )
 
 // expand returns the hosts that a pattern such as node[01:10].example.com:2222 names.
@@ -22,9 +23,9 @@ func expand(pattern string) ([]string, error) {
 	}
 	rest := pattern
 	if strings.Contains(rest, ":") {
-		if m := bracketedWithPort.FindStringSubmatch(rest); m != nil {
+		if m := bracketedWithPort().FindStringSubmatch(rest); m != nil {
 			rest = m[1]
-		} else if m := plainWithPort.FindStringSubmatch(rest); m != nil {
+		} else if m := plainWithPort().FindStringSubmatch(rest); m != nil {
 			rest = m[1]
 		}
 	}

@@ -45,6 +45,6 @@ func (s Suite) Run(node *Node) []Finding {
 	for _, checker := range s {
 		checker.Check(node)
 	}
-	Sort(node.findings)
+	sortFindings(node.findings)
 	return node.findings
 }

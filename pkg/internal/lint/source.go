@@ -2,11 +2,11 @@ package lint
 
 import (
 	"io/fs"
-	"regexp"
 	"strings"
 	"unicode"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/secret"
 )
 
@@ -35,22 +35,22 @@ func Quote(tree fs.FS, findings []Finding) {
 // Offending lines are the ones written wrongly, so they hide secrets in more
 // places than secret.Mask looks: behind a space, a colon, or a lost quote.
 var (
-	looseAssignment = regexp.MustCompile(`(--[\w-]+)(\s+)("[^"]*"|'[^']*'|[^\s-]\S*)|([\w.-]+)(["']?\s*:\s+|["']?\s+=\s*|["']:)("[^"]*"|'[^']*'|[^\s{\[][^,]*)`)
-	spacedPassword  = regexp.MustCompile(`(://[^\s/:@]+:)[^/@=]*\s[^/@=]*@`)
-	restOfValue     = regexp.MustCompile(`(=\*{5})(?:\s+[^\s=\\-][^\s=]*)+(\s|$)`)
-	keyMaterial     = regexp.MustCompile(`^[A-Za-z0-9+/]{40,}={0,2}`)
+	looseAssignment = lazy.Regexp(`(--[\w-]+)(\s+)("[^"]*"|'[^']*'|[^\s-]\S*)|([\w.-]+)(["']?\s*:\s+|["']?\s+=\s*|["']:)("[^"]*"|'[^']*'|[^\s{\[][^,]*)`)
+	spacedPassword  = lazy.Regexp(`(://[^\s/:@]+:)[^/@=]*\s[^/@=]*@`)
+	restOfValue     = lazy.Regexp(`(=\*{5})(?:\s+[^\s=\\-][^\s=]*)+(\s|$)`)
+	keyMaterial     = lazy.Regexp(`^[A-Za-z0-9+/]{40,}={0,2}`)
 )
 
 func maskLine(line string) string {
-	line = looseAssignment.ReplaceAllStringFunc(line, func(match string) string {
-		g := looseAssignment.FindStringSubmatch(match)
+	line = looseAssignment().ReplaceAllStringFunc(line, func(match string) string {
+		g := looseAssignment().FindStringSubmatch(match)
 		if name, value := g[1]+g[4], g[3]+g[6]; secret.MaskValue(name, value) == secret.Hidden {
 			return name + g[2] + g[5] + secret.Hidden
 		}
 		return match
 	})
-	line = secret.Mask(spacedPassword.ReplaceAllString(line, "${1}"+secret.Hidden+"@"))
-	return keyMaterial.ReplaceAllString(restOfValue.ReplaceAllString(line, "$1$2"), secret.Hidden)
+	line = secret.Mask(spacedPassword().ReplaceAllString(line, "${1}"+secret.Hidden+"@"))
+	return keyMaterial().ReplaceAllString(restOfValue().ReplaceAllString(line, "$1$2"), secret.Hidden)
 }
 
 // Printable replaces what a terminal would act on, or would not show.

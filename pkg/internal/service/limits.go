@@ -6,11 +6,11 @@ package service
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -39,13 +39,13 @@ func ParseLimits(memory, cpu string) (unit.Limits, error) {
 
 // quantityPattern bounds the digits and the exponent, which ParseQuantity
 // would otherwise work out at any cost.
-var quantityPattern = regexp.MustCompile(`^\+?(\d{1,20}\.?\d{0,9}|\.\d{1,9})([a-zA-Z]{0,2}|[eE][+-]?\d{1,2})$`)
+var quantityPattern = lazy.Regexp(`^\+?(\d{1,20}\.?\d{0,9}|\.\d{1,9})([a-zA-Z]{0,2}|[eE][+-]?\d{1,2})$`)
 
 func parseQuantity(text string) (resource.Quantity, bool) {
 	if text = strings.TrimSpace(text); text == "" {
 		return resource.Quantity{}, true
 	}
-	if !quantityPattern.MatchString(text) {
+	if !quantityPattern().MatchString(text) {
 		return resource.Quantity{}, false
 	}
 	q, err := resource.ParseQuantity(text)

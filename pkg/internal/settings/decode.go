@@ -17,8 +17,8 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
 )
 
-// Kinds are the documents that a settings file may hold, one for each plugin.
-var Kinds = []string{"NodePrep", "EtcdProxy", "CalicoPeer"}
+// kinds are the documents that a settings file may hold, one for each plugin.
+var kinds = []string{"NodePrep", "EtcdProxy", "CalicoPeer"}
 
 // These bound a document with its aliases expanded.
 const (
@@ -84,8 +84,8 @@ func document(file string, data []byte, kind string) (*yaml.Node, error) {
 		switch {
 		case at < 0:
 			return nil, fmt.Errorf("%s:%d: this document has no kind; begin it with \"kind: %s\"", file, top.Line, kind)
-		case !slices.Contains(Kinds, top.Content[at+1].Value):
-			return nil, fmt.Errorf("%s:%d: kind %q is not one of %s", file, top.Content[at].Line, top.Content[at+1].Value, strings.Join(Kinds, ", "))
+		case !slices.Contains(kinds, top.Content[at+1].Value):
+			return nil, fmt.Errorf("%s:%d: kind %q is not one of %s", file, top.Content[at].Line, top.Content[at+1].Value, strings.Join(kinds, ", "))
 		case top.Content[at+1].Value != kind:
 		case found != nil:
 			return nil, fmt.Errorf("%s:%d: a second document of kind %s; merge the two", file, top.Line, kind)

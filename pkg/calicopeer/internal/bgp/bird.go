@@ -9,12 +9,12 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 const birdTimeout = 5 * time.Second
@@ -57,9 +57,9 @@ func query(conn net.Conn) ([]Session, error) {
 }
 
 var (
-	replyCode    = regexp.MustCompile(`^(\d{4})[- ]?`)
-	protocolName = regexp.MustCompile(`^(?:Mesh|Node|Global)_([0-9a-fA-F_]+?)(?:_port_(\d+))?$`)
-	stateWord    = regexp.MustCompile(`\b(Idle|Connect|Active|OpenSent|OpenConfirm|Established|Close|Passive|Down)\b`)
+	replyCode    = lazy.Regexp(`^(\d{4})[- ]?`)
+	protocolName = lazy.Regexp(`^(?:Mesh|Node|Global)_([0-9a-fA-F_]+?)(?:_port_(\d+))?$`)
+	stateWord    = lazy.Regexp(`\b(Idle|Connect|Active|OpenSent|OpenConfirm|Established|Close|Passive|Down)\b`)
 )
 
 // parseProtocols reads the reply of BIRD 1 or 2. A line has a code, or starts
@@ -71,7 +71,7 @@ func parseProtocols(reply io.Reader) ([]Session, error) {
 	lines := bufio.NewScanner(reply)
 	for lines.Scan() {
 		line := lines.Text()
-		if m := replyCode.FindStringSubmatch(line); m != nil {
+		if m := replyCode().FindStringSubmatch(line); m != nil {
 			code, line = m[1], line[len(m[0]):]
 		}
 		switch fields := strings.Fields(line); {
@@ -98,11 +98,11 @@ func parseProtocols(reply io.Reader) ([]Session, error) {
 }
 
 func summary(fields []string) *Session {
-	s := &Session{Mesh: strings.HasPrefix(fields[0], "Mesh_"), State: stateWord.FindString(strings.Join(fields[4:], " "))}
+	s := &Session{Mesh: strings.HasPrefix(fields[0], "Mesh_"), State: stateWord().FindString(strings.Join(fields[4:], " "))}
 	if s.State == "" {
 		s.State = "Down"
 	}
-	if m := protocolName.FindStringSubmatch(fields[0]); m != nil {
+	if m := protocolName().FindStringSubmatch(fields[0]); m != nil {
 		for _, separator := range []string{".", ":"} {
 			if ip, err := netip.ParseAddr(strings.ReplaceAll(m[1], "_", separator)); err == nil {
 				port, _ := strconv.ParseUint(m[2], 10, 16)

@@ -10,12 +10,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // Container is a calicoctl that is run from an image.
@@ -60,10 +60,10 @@ func failedWith(err error, phrases ...string) bool {
 	return errors.As(err, &f) && slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(f.output, p) })
 }
 
-var klogLine = regexp.MustCompile(`(?m)^([IW]\d{4} .*|null)$`)
+var klogLine = lazy.Regexp(`(?m)^([IW]\d{4} .*|null)$`)
 
 func tidy(output string) string {
-	return strings.Join(strings.Fields(klogLine.ReplaceAllString(output, "")), " ")
+	return strings.Join(strings.Fields(klogLine().ReplaceAllString(output, "")), " ")
 }
 
 func (c *calicoctl) prepare(ctx context.Context, call call) *exec.Cmd {
@@ -137,7 +137,7 @@ func (c *calicoctl) text(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), err
 }
 
-var versionLine = regexp.MustCompile(`^(?:(?:Client )?Version:\s+)?(\S+)$`)
+var versionLine = lazy.Regexp(`^(?:(?:Client )?Version:\s+)?(\S+)$`)
 
 // identify runs `version`, the one command that all generations share. It takes
 // the client's line as it arrives and ignores the exit code, because the rest
@@ -164,7 +164,7 @@ func (c *calicoctl) identify(ctx context.Context) (model.Client, error) {
 	known := false
 	for lines := bufio.NewScanner(stdout); !known && said.Len() < 4096 && lines.Scan(); {
 		fmt.Fprintln(&said, lines.Text())
-		if m := versionLine.FindStringSubmatch(strings.TrimSpace(lines.Text())); m != nil {
+		if m := versionLine().FindStringSubmatch(strings.TrimSpace(lines.Text())); m != nil {
 			version, known = model.ParseVersion(m[1])
 		}
 	}

@@ -2,10 +2,10 @@ package datastore
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // ctl0 is the back end for the Python calicoctl, which has a command for each thing and prints only tables.
@@ -86,7 +86,7 @@ func (c ctl0) readNodes(ctx context.Context, into *model.Snapshot) error {
 	return err
 }
 
-var noRows = regexp.MustCompile(`^No .* defined`)
+var noRows = lazy.Regexp(`^No .* defined`)
 
 // table returns the rows of all the tables that a command prints, less their headings.
 func (c ctl0) table(ctx context.Context, columns int, args ...string) ([][]string, error) {
@@ -100,7 +100,7 @@ func (c ctl0) table(ctx context.Context, columns int, args ...string) ([][]strin
 		line = strings.TrimSpace(line)
 		cells := strings.Split(line, "|")
 		switch {
-		case out != "" && (line == "" || noRows.MatchString(line)):
+		case out != "" && (line == "" || noRows().MatchString(line)):
 		case strings.HasPrefix(line, "+-"):
 			rules++
 		case len(cells) != columns+2:

@@ -2,8 +2,9 @@ package model
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // Dialect is a generation of calicoctl and of the data that it keeps.
@@ -22,11 +23,11 @@ type Version struct {
 	Suffix              string
 }
 
-var versionPattern = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?([-+][\w.+-]*)?$`)
+var versionPattern = lazy.Regexp(`^v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?([-+][\w.+-]*)?$`)
 
 // ParseVersion reads "0.23.1", "v3.31" or "v1.0.0-beta".
 func ParseVersion(text string) (Version, bool) {
-	m := versionPattern.FindStringSubmatch(text)
+	m := versionPattern().FindStringSubmatch(text)
 	if m == nil {
 		return Version{}, false
 	}

@@ -2,16 +2,17 @@ package model
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 const maxName = 253
 
 var (
-	subdomain  = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-	legacyName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)
-	secretKey  = regexp.MustCompile(`^[-._a-zA-Z0-9]+$`)
+	subdomain  = lazy.Regexp(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
+	legacyName = lazy.Regexp(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)
+	secretKey  = lazy.Regexp(`^[-._a-zA-Z0-9]+$`)
 )
 
 // CheckName refuses a name that the dialect cannot store.
@@ -19,9 +20,9 @@ func (d Dialect) CheckName(name string) error {
 	switch {
 	case len(name) > maxName:
 		return fmt.Errorf("the name %.40q… is longer than %d characters", name, maxName)
-	case d != V3 && !legacyName.MatchString(name):
+	case d != V3 && !legacyName().MatchString(name):
 		return fmt.Errorf("%q is not a Calico name: use letters, digits, '-', '_' and '.'", name)
-	case d == V3 && !subdomain.MatchString(name):
+	case d == V3 && !subdomain().MatchString(name):
 		return fmt.Errorf("%q is not a Calico name: use lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
 	}
 	return nil
@@ -66,7 +67,7 @@ type SecretKey struct {
 // ParseSecretKey reads NAME/KEY. Its error leaves the text out, which may be the password itself.
 func ParseSecretKey(text string) (SecretKey, error) {
 	name, key, _ := strings.Cut(text, "/")
-	if V3.CheckName(name) != nil || len(key) > maxName || !secretKey.MatchString(key) {
+	if V3.CheckName(name) != nil || len(key) > maxName || !secretKey().MatchString(key) {
 		return SecretKey{}, fmt.Errorf("write the Secret's name and key as NAME/KEY, such as bgp-secrets/tor")
 	}
 	return SecretKey{name, key}, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -81,7 +82,7 @@ func (a *Agent) hostPath(name string) (string, bool) {
 	return "", false
 }
 
-var nodeImage = regexp.MustCompile(`calico[/-]node([:@]|$)`)
+var nodeImage = lazy.Regexp(`calico[/-]node([:@]|$)`)
 
 // ImageVersion reads the version in an image's tag.
 func ImageVersion(image string) (model.Version, bool) {
@@ -132,7 +133,7 @@ func agentOf(fsys fs.FS, u *unit.Unit) *Agent {
 		return Slot{Key: key}
 	}
 	if run, found := u.DockerRun(); found && len(run.Args) > 0 {
-		if u.Name != Unit && !nodeImage.MatchString(run.Args[0].Value) {
+		if u.Name != Unit && !nodeImage().MatchString(run.Args[0].Value) {
 			return nil
 		}
 		agent.readDockerRun(u, run, slotFor)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -67,7 +68,7 @@ type Fault struct {
 	What, Fix string
 }
 
-var bareCR = regexp.MustCompile(`\r[ \t]*\S`)
+var bareCR = lazy.Regexp(`\r[ \t]*\S`)
 
 func (n *Node) readFelixFile(fsys fs.FS) {
 	name, visible := n.Agent.hostPath(FelixPath)
@@ -78,7 +79,7 @@ func (n *Node) readFelixFile(fsys fs.FS) {
 	doc := string(data)
 	if strings.Contains(doc, "\x00") {
 		n.FelixFault = &Fault{unit.Pos{File: name, Line: 1}, "Felix cannot read a file with NUL bytes, as UTF-16 has", "save it as UTF-8"}
-	} else if at := bareCR.FindStringIndex(doc); at != nil {
+	} else if at := bareCR().FindStringIndex(doc); at != nil {
 		n.FelixFault = &Fault{
 			unit.Pos{File: name, Line: format.LineAt(doc, at[0])},
 			"Felix ends a line only at a line feed, so it misreads or ignores what follows the bare carriage return here", "save the file with LF or CRLF line ends",

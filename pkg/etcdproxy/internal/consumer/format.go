@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 // Flags edits the value of a command-line flag, or of a NAME=VALUE word, wherever it stands in a
@@ -63,11 +65,11 @@ func valueSpans(doc, key string) (spans [][]int) {
 	for _, match := range pattern.FindAllStringSubmatchIndex(doc, -1) {
 		before := doc[strings.LastIndexByte(doc[:match[0]+1], '\n')+1 : match[0]+1]
 		// A value that goes on in a way not known here is not cut in two.
-		if rest := doc[match[3]:]; !comment.MatchString(before) && strings.IndexAny(rest, "([`") != 0 {
+		if rest := doc[match[3]:]; !comment().MatchString(before) && strings.IndexAny(rest, "([`") != 0 {
 			spans = append(spans, match[2:4])
 		}
 	}
 	return spans
 }
 
-var comment = regexp.MustCompile(`^\s*;|(^|\s)#`)
+var comment = lazy.Regexp(`^\s*;|(^|\s)#`)

@@ -2,13 +2,13 @@
 package consumer
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -139,7 +139,7 @@ func (c *client) findScript(n *lint.Node) {
 	}
 	// A script that only hands on the unit's variable is left alone: it is often a package's.
 	v := unit.Variable{}
-	if match := soleVariable.FindStringSubmatch(value); match != nil && !launch.SetsVariable(string(text), match[1]+match[2]) {
+	if match := soleVariable().FindStringSubmatch(value); match != nil && !launch.SetsVariable(string(text), match[1]+match[2]) {
 		v = c.Env[match[1]+match[2]]
 	}
 	if v.Value == "" {
@@ -149,7 +149,7 @@ func (c *client) findScript(n *lint.Node) {
 }
 
 // soleVariable matches $NAME, ${NAME} and ${NAME:-default}.
-var soleVariable = regexp.MustCompile(`^\$(?:(\w+)|\{(\w+)(?::?-(?:[^{}]|\{[^{}]*\})*)?\})$`)
+var soleVariable = lazy.Regexp(`^\$(?:(\w+)|\{(\w+)(?::?-(?:[^{}]|\{[^{}]*\})*)?\})$`)
 
 // variable returns the variable to give a client that has none.
 func (c client) variable() string {

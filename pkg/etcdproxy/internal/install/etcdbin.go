@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -15,6 +14,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/internal/docker"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -90,7 +90,7 @@ func (o *observed) inspectImage(ctx context.Context) error {
 	}
 	// Most images have etcd on their PATH. Early ones name it only as their entry point.
 	for _, word := range append(inspected.Config.Entrypoint, inspected.Config.Cmd...) {
-		if filepath.Base(word) == "etcd" && !onPath.MatchString(word) {
+		if filepath.Base(word) == "etcd" && !onPath().MatchString(word) {
 			o.etcd.entrypoint = word
 		}
 	}
@@ -99,8 +99,8 @@ func (o *observed) inspectImage(ctx context.Context) error {
 }
 
 var (
-	onPath      = regexp.MustCompile(`^(/usr(/local)?)?/s?bin/etcd$`)
-	versionLine = regexp.MustCompile(`(?i)etcd version:? v?(\d+\.\d+\S*)`)
+	onPath      = lazy.Regexp(`^(/usr(/local)?)?/s?bin/etcd$`)
+	versionLine = lazy.Regexp(`(?i)etcd version:? v?(\d+\.\d+\S*)`)
 )
 
 func askVersion(ctx context.Context, command ...string) (*version.Version, error) {
@@ -109,7 +109,7 @@ func askVersion(ctx context.Context, command ...string) (*version.Version, error
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.WaitDelay = time.Second
 	out, err := cmd.CombinedOutput()
-	if match := versionLine.FindSubmatch(out); match != nil {
+	if match := versionLine().FindSubmatch(out); match != nil {
 		return version.ParseGeneric(string(match[1]))
 	}
 	if err != nil {

@@ -3,13 +3,13 @@ package install
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -94,10 +94,10 @@ func serviceUnit(p spec.Proxy, dependencies, start string) (string, error) {
 		capabilities += "\nCapabilityBoundingSet=CAP_NET_BIND_SERVICE\nAmbientCapabilities=CAP_NET_BIND_SERVICE"
 	}
 	for _, dir := range neededFolders(p) {
-		if !temporary.MatchString(dir) {
+		if !temporary().MatchString(dir) {
 			continue
 		}
-		if !plainPath.MatchString(dir) {
+		if !plainPath().MatchString(dir) {
 			return "", fmt.Errorf("the service has a /tmp of its own and cannot see %s: keep those files elsewhere", dir)
 		}
 		capabilities += "\nBindReadOnlyPaths=" + dir
@@ -140,8 +140,8 @@ WantedBy=multi-user.target
 }
 
 var (
-	temporary = regexp.MustCompile(`^(/var)?/tmp(/|$)`)
-	plainPath = regexp.MustCompile(`^[\w/.+-]+$`)
+	temporary = lazy.Regexp(`^(/var)?/tmp(/|$)`)
+	plainPath = lazy.Regexp(`^[\w/.+-]+$`)
 )
 
 // neededFolders lists the folders of the files that the service opens. A folder, unlike a file,

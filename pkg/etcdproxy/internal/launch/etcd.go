@@ -61,7 +61,7 @@ func (l Launch) AsEtcd(n *lint.Node) (Etcd, bool) {
 	e := Etcd{Launch: l, Flags: map[string]Setting{}}
 	args := l.Args
 	switch {
-	case l.ImageName() == "etcd" && (l.Program == "gateway" || l.Program == "grpc-proxy"):
+	case l.imageName() == "etcd" && (l.Program == "gateway" || l.Program == "grpc-proxy"):
 		e.Subcommand = l.Program
 	case !l.Runs("etcd", "etcd2", "etcd3"):
 		return Etcd{}, false

@@ -92,11 +92,11 @@ func (l Launch) Runs(names ...string) bool {
 	if l.Program != "" {
 		return slices.Contains(names, path.Base(l.Program))
 	}
-	return slices.Contains(names, l.ImageName())
+	return slices.Contains(names, l.imageName())
 }
 
-// ImageName returns the last part of the image's name, without its tag.
-func (l Launch) ImageName() string {
+// imageName returns the last part of the image's name, without its tag.
+func (l Launch) imageName() string {
 	name, _, _ := strings.Cut(l.Image, "@")
 	name, _, _ = strings.Cut(path.Base(name), ":")
 	return name

@@ -3,7 +3,6 @@ package launch
 import (
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -96,11 +96,11 @@ func ofManifest(n *lint.Node, file string) (all []Launch) {
 	return all
 }
 
-var errorLine = regexp.MustCompile(`(?:line |L)(\d+)`)
+var errorLine = lazy.Regexp(`(?:line |L)(\d+)`)
 
 // lineOf returns the line that a YAML error names, or 0.
 func lineOf(err error) (line int) {
-	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
+	if match := errorLine().FindStringSubmatch(err.Error()); match != nil {
 		line, _ = strconv.Atoi(match[1])
 	}
 	return line

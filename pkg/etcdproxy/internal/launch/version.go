@@ -26,7 +26,7 @@ func (e Etcd) Version(n *lint.Node) *version.Version {
 func (l Launch) ImageVersion() *version.Version {
 	name, _, _ := strings.Cut(l.Image, "@")
 	_, tag, _ := strings.Cut(path.Base(name), ":")
-	if v, err := version.ParseGeneric(tag); err == nil && strings.HasPrefix(l.ImageName(), "etcd") && (v.Major() == 2 || v.Major() == 3) {
+	if v, err := version.ParseGeneric(tag); err == nil && strings.HasPrefix(l.imageName(), "etcd") && (v.Major() == 2 || v.Major() == 3) {
 		return v
 	}
 	return nil

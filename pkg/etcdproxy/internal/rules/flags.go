@@ -76,7 +76,7 @@ func (e *etcd) lacks(flag string) (fix string, refused bool) {
 	switch {
 	case e.Subcommand == "" && addedIn[flag] > 0 && e.before(addedIn[flag]):
 		return "remove it, or upgrade etcd", true
-	case slices.Contains(known, flag), slices.Contains(strings.Fields(unlistedFlags), flag), filledInLater.MatchString(flag),
+	case slices.Contains(known, flag), slices.Contains(strings.Fields(unlistedFlags), flag), filledInLater().MatchString(flag),
 		flag == "", strings.HasPrefix(flag, "experimental-"), strings.HasPrefix(flag, "proxy-"):
 		return "", false
 	case e.Subcommand != "":

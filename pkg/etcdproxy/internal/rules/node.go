@@ -96,7 +96,7 @@ func checkPorts(n *lint.Node, listeners []listener) {
 
 func checkClients(n *lint.Node, launches []launch.Launch, listeners []listener, allKnown bool) {
 	for _, use := range consumer.Uses(n, launches) {
-		if filledInLater.MatchString(use.Value) {
+		if filledInLater().MatchString(use.Value) {
 			continue
 		}
 		if strings.Contains(use.Value, "http://") && strings.Contains(use.Value, "https://") {
@@ -137,7 +137,7 @@ func checkUse(n *lint.Node, use consumer.Use, u endpoints.URL, l listener) {
 		served.TLS = l.TLS
 		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s has %s, but %s serves %s, so %s never connects", use.Key, u, l.owner, served, use.Name()), "write "+served.String())
 	case isAPIServer && l.TLS && l.guard != "" && use.Complete && len(use.Flag("etcd-servers")) > 0 && (len(use.Flag("etcd-certfile")) == 0 || len(use.Flag("etcd-keyfile")) == 0) &&
-		!slices.ContainsFunc(use.Args, func(a unit.Arg) bool { return filledInLater.MatchString(a.Value) }):
+		!slices.ContainsFunc(use.Args, func(a unit.Arg) bool { return filledInLater().MatchString(a.Value) }):
 		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s has %s, and refuses %s, which shows no client certificate", l.owner, l.guard, use.Name()), "give it --etcd-certfile and --etcd-keyfile")
 	case isAPIServer && l.mode == spec.V2 && !use.UsesV2():
 		n.Report(clientEndpoint, use.Pos, fmt.Sprintf("%s leads to the v2 proxy %s, which carries none of kube-apiserver's v3 requests", use.Key, l.owner), useBuiltin)

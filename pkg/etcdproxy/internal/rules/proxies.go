@@ -75,7 +75,7 @@ func (e *etcd) checkSubcommand() {
 			return
 		}
 	}
-	if !slices.ContainsFunc(e.Stray, func(a unit.Arg) bool { return a.Value == "start" || filledInLater.MatchString(a.Value) }) {
+	if !slices.ContainsFunc(e.Stray, func(a unit.Arg) bool { return a.Value == "start" || filledInLater().MatchString(a.Value) }) {
 		e.n.Report(strayArgument, e.Pos, "`etcd "+e.Subcommand+"` without `start` runs no proxy", "write `etcd "+e.Subcommand+" start`")
 	}
 	for _, flag := range slices.Sorted(maps.Keys(e.Flags)) {
@@ -92,7 +92,7 @@ func (e *etcd) checkSubcommand() {
 			e.report(urlInvalid, listen, "etcd "+e.Subcommand+" exits: --listen-addr takes no scheme, and needs a port", "write HOST:PORT")
 		}
 	}
-	if s := e.Get("metrics-addr"); s.IsSet() && !strings.Contains(s.Value, "://") && !filledInLater.MatchString(s.Value) {
+	if s := e.Get("metrics-addr"); s.IsSet() && !strings.Contains(s.Value, "://") && !filledInLater().MatchString(s.Value) {
 		e.report(urlInvalid, s, "grpc-proxy exits: unlike --listen-addr, --metrics-addr needs a scheme", "write http://"+s.Value)
 	}
 	if e.sound("endpoints") && !e.Get("discovery-srv").IsSet() {

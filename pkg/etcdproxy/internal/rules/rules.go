@@ -2,13 +2,13 @@
 package rules
 
 import (
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
 	"github.com/nodeprep/nodeprep/pkg/internal/checks"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
 
@@ -120,4 +120,4 @@ func (e *etcd) since(minor uint) bool {
 func (e *etcd) before(minor uint) bool { return e.version != nil && !e.since(minor) }
 
 // filledInLater matches what a shell, the kubelet or systemd may still replace.
-var filledInLater = regexp.MustCompile("[$`]|%[a-zA-Z]")
+var filledInLater = lazy.Regexp("[$`]|%[a-zA-Z]")

@@ -49,7 +49,7 @@ func (e *etcd) checkSources() {
 	if e.ConfigFile != "" {
 		e.checkConfigFile()
 	}
-	if len(e.Stray) > 0 && !slices.ContainsFunc(e.Args, func(a unit.Arg) bool { return filledInLater.MatchString(a.Value) }) {
+	if len(e.Stray) > 0 && !slices.ContainsFunc(e.Args, func(a unit.Arg) bool { return filledInLater().MatchString(a.Value) }) {
 		e.n.Report(strayArgument, e.Stray[0].Pos, fmt.Sprintf("etcd exits, since %q belongs to no flag", e.Stray[0].Value),
 			"write a switch as --flag=true, and a list with no space after its commas")
 	}

@@ -102,5 +102,5 @@ func (e *etcd) mounts() (targets []string, known bool) {
 			targets = append(targets, cmp.Or(fields["target"], fields["destination"], fields["dst"]))
 		}
 	}
-	return targets, len(targets) > 0 && !slices.ContainsFunc(targets, filledInLater.MatchString)
+	return targets, len(targets) > 0 && !slices.ContainsFunc(targets, filledInLater().MatchString)
 }

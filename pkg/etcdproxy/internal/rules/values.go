@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/launch"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -34,7 +34,7 @@ var (
 		"listen-addr", "retry-delay", "endpoints", "cacert", "cert", "key",
 	})
 
-	variableReference = regexp.MustCompile("\\$[{(\\w]|`|%[HlmiI]\\b")
+	variableReference = lazy.Regexp("\\$[{(\\w]|`|%[HlmiI]\\b")
 )
 
 // checkValues looks at each setting by itself.
@@ -48,10 +48,10 @@ func (e *etcd) checkValues() {
 		literal := e.ConfigFile != "" || e.inEnvFile(s)
 		e.spoilt[flag] = true
 		switch {
-		case literal && variableReference.MatchString(s.Value):
+		case literal && variableReference().MatchString(s.Value):
 			e.report(unexpanded, s, fmt.Sprintf("%s has a variable or a command that nothing expands there, so etcd gets that very text", s.Name),
 				"write the value itself")
-		case !literal && filledInLater.MatchString(s.Value):
+		case !literal && filledInLater().MatchString(s.Value):
 		case strings.ContainsAny(s.Value, `"'`) && (flag != "name" || !e.namedInCluster(s.Value)) && flag != "initial-cluster-token":
 			e.report(quotes, s, fmt.Sprintf("etcd gets the quotes in %s as part of its value, and cannot use it", s.Name),
 				"remove them: systemd strips only quotes around a whole value, and docker's --env-file strips none")

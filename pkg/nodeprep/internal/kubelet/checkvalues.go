@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
 
 func (k *Kubelet) checkValues() {
@@ -27,7 +28,7 @@ func (k *Kubelet) checkValues() {
 	for _, reserved := range [][2]string{{"kube-reserved", "kubeReserved"}, {"system-reserved", "systemReserved"}} {
 		amounts := k.pairs(reserved[0], reserved[1])
 		for _, name := range slices.Sorted(maps.Keys(amounts)) {
-			if amount := amounts[name]; amount.Value != "" && !quantity.MatchString(amount.Value) {
+			if amount := amounts[name]; amount.Value != "" && !quantity().MatchString(amount.Value) {
 				k.node.Report(invalidValue, amount.Pos, fmt.Sprintf("%sthe reserved %s cannot be %s", exits, name, amount.Value), "give a quantity such as 100m, 512Mi or 1Gi")
 			}
 		}
@@ -46,7 +47,7 @@ func (k *Kubelet) checkValues() {
 	}
 }
 
-var quantity = regexp.MustCompile(`^\+?[\d.]+([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$`)
+var quantity = lazy.Regexp(`^\+?[\d.]+([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$`)
 
 // isReservedLabel reports whether a label is in Kubernetes' own namespaces, and not among those that a node may give itself.
 func isReservedLabel(label string) bool {

@@ -2,9 +2,9 @@ package services
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/service"
 	"github.com/nodeprep/nodeprep/pkg/internal/settings"
 	"github.com/nodeprep/nodeprep/pkg/unit"
@@ -83,11 +83,11 @@ const (
 	weaveWait = "/var/lib/weave/wait"
 )
 
-var weaveRepository = regexp.MustCompile(`(^|/)weave(:[\w.-]+)?(@.*)?$`)
+var weaveRepository = lazy.Regexp(`(^|/)weave(:[\w.-]+)?(@.*)?$`)
 
 // weaveExecImage names the tools' image that goes with the router's.
 func weaveExecImage(router string) string {
-	return weaveRepository.ReplaceAllString(router, "${1}weaveexec${2}")
+	return weaveRepository().ReplaceAllString(router, "${1}weaveexec${2}")
 }
 
 // weave does what `weave launch` and `weave expose` do. Since Weave Net 2.0 the

@@ -1,12 +1,12 @@
 package units
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -64,7 +64,7 @@ func (Dependencies) Delete(doc, key string) (string, error) {
 			kept = append(kept, name+"="+strings.Join(words, " ")+format.Newline(doc))
 		}
 		for _, line := range lines[s.Pos.Line:s.EndLine] {
-			if comment.MatchString(line) {
+			if comment().MatchString(line) {
 				kept = append(kept, line)
 			}
 		}
@@ -73,7 +73,7 @@ func (Dependencies) Delete(doc, key string) (string, error) {
 	return strings.Join(lines, ""), nil
 }
 
-var comment = regexp.MustCompile(`^\s*[#;]`)
+var comment = lazy.Regexp(`^\s*[#;]`)
 
 func dependencySettings(doc string) []unit.Setting {
 	return slices.DeleteFunc(unit.ParseFile("any.service", "", []byte(doc)), func(s unit.Setting) bool {

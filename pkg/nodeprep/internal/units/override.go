@@ -3,17 +3,17 @@ package units
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/change"
 	"github.com/nodeprep/nodeprep/pkg/internal/format"
+	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
 // originLine is stored in overrides on nodes, so it never changes.
-var originLine = regexp.MustCompile(`^# Copied by kubectl nodeprep from (/.+), sha256:([0-9a-f]{64})\r?\n`)
+var originLine = lazy.Regexp(`^# Copied by kubectl nodeprep from (/.+), sha256:([0-9a-f]{64})\r?\n`)
 
 func digest(doc change.Document) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(doc.Data))) }
 
@@ -33,7 +33,7 @@ func outdatedOverrides(now, base change.View, name string) []lint.Finding {
 	var findings []lint.Finding
 	for _, file := range append([]string{u.Path}, u.DropIns...) {
 		doc, _ := now.Read(file) // Load has just read it
-		match := originLine.FindStringSubmatch(string(doc.Data))
+		match := originLine().FindStringSubmatch(string(doc.Data))
 		if match == nil || !now.Differs(base, file) { // the latter was let go of
 			continue
 		}
