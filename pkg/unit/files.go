@@ -32,8 +32,11 @@ func missing(err error) bool {
 // resolve follows the links in an absolute path. Doing it here keeps an
 // absolute link inside the node whatever the file system would make of it.
 // The result need not exist: an image has no /dev/null.
-func resolve(fsys fs.FS, file string) (string, error) {
-	done, rest := "/", file
+func resolve(fsys fs.FS, file string) (string, error) { return resolveBelow(fsys, "/", file) }
+
+// resolveBelow is resolve for a path that begins with a folder which is known to hold no link.
+func resolveBelow(fsys fs.FS, done, file string) (string, error) {
+	rest := strings.TrimPrefix(file, done)
 	for links := 0; rest != ""; {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
@@ -89,6 +92,24 @@ func readFile(fsys fs.FS, file string) ([]byte, error) {
 		return nil, pathError(file, fmt.Errorf("larger than the limit of %d MiB", MaxFileSize>>20))
 	}
 	return data, nil
+}
+
+// isUnmaskedLink reports whether a path is a link that leads neither to /dev/null nor to an empty file. It may be broken.
+func isUnmaskedLink(fsys fs.FS, link string) bool {
+	dir, err := resolve(fsys, path.Dir(link))
+	if err != nil {
+		return false
+	}
+	link = path.Join(dir, path.Base(link))
+	if info, err := fs.Lstat(fsys, relative(link)); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+		return false
+	}
+	target, err := resolveBelow(fsys, dir, link)
+	if err != nil {
+		return true
+	}
+	info, err := fs.Stat(fsys, relative(target))
+	return target != devNull && (err != nil || !info.Mode().IsRegular() || info.Size() > 0)
 }
 
 // readDir lists a directory of the node. A missing one is empty.

@@ -235,11 +235,8 @@ func (n *Node) addLinkedDependencies(u *Unit, key string) error {
 		return err
 	}
 	for _, link := range links {
-		if !ValidName(path.Base(link)) || n.linkTarget(link) == "" {
+		if !ValidName(path.Base(link)) || !isUnmaskedLink(n.fsys, link) {
 			continue
-		}
-		if data, err := readFile(n.fsys, link); err == nil && len(data) == 0 {
-			continue // masked
 		}
 		u.Settings = append(u.Settings, Setting{Section: "Unit", Key: key, Value: path.Base(link), Pos: Pos{File: link}})
 	}

@@ -81,6 +81,7 @@ func (b *bootOrder) start(name string) {
 	}
 	// Instances of a template can pull in further instances without end.
 	const maxUnits = 100_000
+	b.node.Preload(b.pulls[name])
 	for _, other := range b.pulls[name] {
 		if len(b.units) < maxUnits && (!strings.Contains(name, "@") || !strings.Contains(other, "@") || len(other) <= len(name)) {
 			b.start(other)

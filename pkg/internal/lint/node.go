@@ -3,7 +3,11 @@ package lint
 import (
 	"errors"
 	"io/fs"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
@@ -22,7 +26,7 @@ type Node struct {
 	reported map[Finding]bool
 	index    *unit.Node
 	units    map[string]*unit.Unit
-	packages map[string]string
+	packages func() (map[string]string, error)
 }
 
 // NewNode returns the node whose root directory is tree. It reads each file
@@ -31,7 +35,8 @@ func NewNode(tree fs.FS, live bool) *Node {
 	if files, onDisk := tree.(*host.Files); onDisk {
 		tree = files.Snapshot()
 	}
-	return &Node{FS: tree, Live: live, reported: map[Finding]bool{}, units: map[string]*unit.Unit{}}
+	packages := sync.OnceValues(func() (map[string]string, error) { return readPackages(tree) })
+	return &Node{FS: tree, Live: live, reported: map[Finding]bool{}, units: map[string]*unit.Unit{}, packages: packages}
 }
 
 // Report records a finding. The message says what will go wrong.
@@ -116,16 +121,49 @@ func (n *Node) Units() *unit.Node {
 func (n *Node) Unit(name string) *unit.Unit {
 	u, loaded := n.units[name]
 	if !loaded && unit.ValidName(unit.FullName(name)) {
-		var err error
-		if u, err = n.Units().Load(name); !errors.Is(err, unit.ErrNotFound) {
-			n.Unreadable(host.UnitDir+"/"+name, err)
-		}
-		if u != nil && u.Masked {
-			u = nil
-		}
-		n.units[name] = u
+		u, err := n.Units().Load(name)
+		n.keep(name, u, err)
+		return n.units[name]
 	}
 	return u
+}
+
+func (n *Node) keep(name string, u *unit.Unit, err error) {
+	if !errors.Is(err, unit.ErrNotFound) {
+		n.Unreadable(host.UnitDir+"/"+name, err)
+	}
+	if u != nil && u.Masked {
+		u = nil
+	}
+	n.units[name] = u
+}
+
+// Preload reads, on all cores, units that Unit is about to be asked for.
+func (n *Node) Preload(names []string) {
+	const worthSharing = 4
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		_, loaded := n.units[name]
+		return loaded || !unit.ValidName(unit.FullName(name))
+	})
+	if len(names) < worthSharing {
+		return
+	}
+	index, units, errs := n.Units(), make([]*unit.Unit, len(names)), make([]error, len(names))
+	var next atomic.Int64
+	load := func() {
+		for i := next.Add(1) - 1; i < int64(len(names)); i = next.Add(1) - 1 {
+			units[i], errs[i] = index.Load(names[i])
+		}
+	}
+	var helpers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(names)/worthSharing+1) - 1 {
+		helpers.Go(load)
+	}
+	load()
+	helpers.Wait()
+	for i, name := range names {
+		n.keep(name, units[i], errs[i])
+	}
 }
 
 // Services returns every service and service template that has a file.

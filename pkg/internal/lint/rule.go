@@ -42,6 +42,7 @@ func (s Suite) Rules() []Rule {
 
 // Run returns what the checkers find on a node, in order of place.
 func (s Suite) Run(node *Node) []Finding {
+	go node.packages() //nolint:errcheck // read beside the units; the rule that asks gets the error
 	for _, checker := range s {
 		checker.Check(node)
 	}

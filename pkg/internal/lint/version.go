@@ -57,28 +57,27 @@ func firstVersion(text string) *version.Version {
 }
 
 func (n *Node) packageVersion(names []string) *version.Version {
-	if n.packages == nil {
-		n.packages = map[string]string{}
-		n.Unreadable(dpkgStatus, n.readPackages())
-	}
+	packages, err := n.packages()
+	n.Unreadable(dpkgStatus, err)
 	for _, name := range names {
-		if text, installed := n.packages[name]; installed {
+		if text, installed := packages[name]; installed {
 			return firstVersion(text)
 		}
 	}
 	return nil
 }
 
-func (n *Node) readPackages() error {
-	file, err := n.FS.Open(host.Relative(dpkgStatus))
+func readPackages(tree fs.FS) (map[string]string, error) {
+	file, err := tree.Open(host.Relative(dpkgStatus))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer file.Close()
+	packages := map[string]string{}
 	var name, status, release string
 	endStanza := func() {
 		if release != "" && !strings.HasSuffix(status, "config-files") && !strings.HasSuffix(status, "not-installed") {
-			n.packages[name] = release
+			packages[name] = release
 		}
 		name, status, release = "", "", ""
 	}
@@ -98,7 +97,7 @@ func (n *Node) readPackages() error {
 		}
 	}
 	endStanza()
-	return lines.Err()
+	return packages, lines.Err()
 }
 
 func (n *Node) buildInfo(program string) (*buildinfo.BuildInfo, error) {
