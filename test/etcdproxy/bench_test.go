@@ -177,7 +177,9 @@ func BenchmarkEtcdCost(b *testing.B) {
 	// Under full load HAProxy's checks take every member out, so here it has none, and none to pay for.
 	routes := []route{viaBuiltin, haproxy(false), viaGateway, viaGRPCProxy, direct}
 	cpu, took := map[string][]float64{}, map[string][]float64{}
-	for range 5 {
+	// Ours keeps to one member, and reads are cheaper on the leader, so each member leads for a third of the rounds.
+	for i := range 3 * len(c.members) {
+		c.promote(c.members[i%len(c.members)])
 		for _, r := range routes {
 			urls, proxy := r.open(c)
 			clients := c.clients(64, urls...)
@@ -197,7 +199,7 @@ func BenchmarkEtcdCost(b *testing.B) {
 		}
 	}
 	compare := func(measure string, samples map[string][]float64, peer string, atMost float64) {
-		lab.Ratio(measure, "µs", lab.Median(samples["builtin"]), peer, lab.Median(samples[peer]), atMost)
+		lab.Ratio(measure, "µs", mean(samples["builtin"]), peer, mean(samples[peer]), atMost)
 	}
 	const perGet, inverse = "etcd proxy CPU per get, 64 clients", "etcd time per get (1/throughput)"
 	compare(perGet, cpu, "gateway", 1)
@@ -205,6 +207,13 @@ func BenchmarkEtcdCost(b *testing.B) {
 	compare(perGet, cpu, "HAProxy", 1)
 	compare(inverse, took, "gateway", 1)
 	compare(inverse, took, "direct", 1/0.8)
+}
+
+func mean(samples []float64) (mean float64) {
+	for _, sample := range samples {
+		mean += sample / float64(len(samples))
+	}
+	return mean
 }
 
 // BenchmarkEtcdMemory measures the proxy with 100 busy clients, and then how it grows with plain

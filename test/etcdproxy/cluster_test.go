@@ -221,11 +221,21 @@ func (c *cluster) others(m *etcdMember) []*etcdMember {
 }
 
 // demote makes sure that the member is a follower.
-func (c *cluster) demote(m *etcdMember) {
+func (c *cluster) demote(m *etcdMember) { c.handOver(m, c.others(m)[0]) }
+
+// promote makes a member the leader.
+func (c *cluster) promote(heir *etcdMember) {
+	for _, m := range c.others(heir) {
+		c.handOver(m, heir)
+	}
+}
+
+// handOver moves the leadership to heir, if m has it.
+func (c *cluster) handOver(m, heir *etcdMember) {
 	c.do(m.url, func(ctx context.Context, client *clientv3.Client) error {
 		status, err := client.Status(ctx, m.url)
 		if err == nil && status.Leader == m.id {
-			_, err = client.MoveLeader(ctx, c.others(m)[0].id)
+			_, err = client.MoveLeader(ctx, heir.id)
 		}
 		return err
 	})
