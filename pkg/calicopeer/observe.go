@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -120,9 +121,7 @@ func (s *survey) sessions(ctx context.Context, nodes []string, ask bool) (bgp.Vi
 		if err != nil {
 			return nil, err
 		}
-		for name, sessions := range reported {
-			view[name] = sessions
-		}
+		maps.Copy(view, reported)
 	}
 	return view, nil
 }

@@ -62,7 +62,7 @@ func must(t testing.TB, err error) {
 
 func program(t testing.TB, plugin string) string {
 	t.Helper()
-	file := filepath.Join(lab.BinDir(t), "kubectl-"+plugin)
+	file := lab.Binary(t, plugin)
 	if _, err := os.Stat(file); err != nil {
 		lab.Skip(t, "kubectl-"+plugin+" is not built: run `make build`")
 	}

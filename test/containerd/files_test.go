@@ -57,7 +57,7 @@ func (i image) write(name, text string) {
 
 func (i image) nodeprep(args ...string) lab.Result {
 	i.t.Helper()
-	return lab.Run(i.t, exec.Command(filepath.Join(lab.BinDir(i.t), "kubectl-nodeprep"), append(args, "--root", i.dir)...))
+	return lab.Run(i.t, exec.Command(lab.Binary(i.t, "nodeprep"), append(args, "--root", i.dir)...))
 }
 
 // etc returns every file and folder below /etc.

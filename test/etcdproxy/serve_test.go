@@ -25,7 +25,7 @@ import (
 )
 
 func plugin(t testing.TB, args ...string) *exec.Cmd {
-	return exec.Command(filepath.Join(lab.BinDir(t), "kubectl-etcdproxy"), args...)
+	return exec.Command(lab.Binary(t, "etcdproxy"), args...)
 }
 
 // builtin is a running `serve`.

@@ -68,7 +68,7 @@ func BenchmarkFleetScale(b *testing.B) {
 		s.growTo(nodes)
 		for verb, code := range map[string]int{"diff": 1, "apply": 0} {
 			before := s.requests()
-			cmd := exec.Command(pluginPath(b, "nodeprep"), verb, "--all-nodes", "--max-unavailable=20", "--node-binary", stub, "--kubeconfig", s.kubeconfig, "-o", "json")
+			cmd := exec.Command(lab.Binary(b, "nodeprep"), verb, "--all-nodes", "--max-unavailable=20", "--node-binary", stub, "--kubeconfig", s.kubeconfig, "-o", "json")
 			var r rollout
 			if lab.Run(b, cmd).Want(code).Decode(&r); len(r.Nodes) != nodes || !r.Nodes[nodes-1].Changed {
 				b.Fatalf("%s reached %d of %d nodes", verb, len(r.Nodes), nodes)

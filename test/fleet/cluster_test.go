@@ -55,10 +55,6 @@ func kubectlPath(t testing.TB) string {
 	return filepath.Join(lab.Cached(t, "kubernetes-1.34.3"), "bin", "kubectl")
 }
 
-func pluginPath(t testing.TB, name string) string {
-	return filepath.Join(lab.BinDir(t), "kubectl-"+name)
-}
-
 // kubectl takes words, and must succeed.
 func (c *cluster) kubectl(words string) string {
 	c.t.Helper()
@@ -90,7 +86,7 @@ const operator = " --as=operator --as-group=nodeprep-operators -n nodeprep"
 func (c *cluster) plugin(name, words string) *exec.Cmd {
 	args := strings.Fields(words)
 	flags := slices.IndexFunc(args, func(arg string) bool { return arg[0] == '-' })
-	return c.command(pluginPath(c.t, name), slices.Insert(args, flags, "--pod-image="+podImage)...)
+	return c.command(lab.Binary(c.t, name), slices.Insert(args, flags, "--pod-image="+podImage)...)
 }
 
 // nodeprep runs as the operator.

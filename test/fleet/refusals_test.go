@@ -29,7 +29,7 @@ func TestBadInput(t *testing.T) {
 		"diff --all-nodes":                             "needs a kubeconfig",
 		"diff --all-nodes --kubeconfig /absent/config": "/absent/config",
 	} {
-		cmd := exec.Command(pluginPath(t, "nodeprep"), append(strings.Fields(words), "-o", "json")...)
+		cmd := exec.Command(lab.Binary(t, "nodeprep"), append(strings.Fields(words), "-o", "json")...)
 		cmd.Env = []string{"HOME=" + t.TempDir()}
 		if r := lab.Run(t, cmd).Want(2).Report(); r.Outcome != "refused" || !strings.Contains(r.Error, want) {
 			t.Errorf("%s: want %q, got %+v", words, want, r)
@@ -63,12 +63,12 @@ func refusals(t *testing.T, c *cluster) {
 	c.await("get serviceaccounts -n strict -o name", "serviceaccount/default")
 	asAdmin("apply --nodes k1 -n strict").Want(2, "Pod Security", "-n kube-system")
 
-	completion := c.command(pluginPath(t, "nodeprep"), "__complete", "diff", "--nodes", "k2,k")
+	completion := c.command(lab.Binary(t, "nodeprep"), "__complete", "diff", "--nodes", "k2,k")
 	wantIn(t, lab.Run(t, completion).Want(0).Stdout, "k2,k1\nk2,k3\n:")
 
 	r := c.want("apply --nodes k1,k2 --pod-image 127.0.0.1:9/absent", 2, "k1:refused k2:not-tried")
 	wantIn(t, r.Nodes[0].Error, "cannot pull the image 127.0.0.1:9/absent", "--pod-image")
-	c.nodeprep("remove --nodes k1 --node-binary "+pluginPath(t, "etcdproxy")).Want(2, "the binary is kubectl-etcdproxy, and not kubectl-nodeprep")
+	c.nodeprep("remove --nodes k1 --node-binary "+lab.Binary(t, "etcdproxy")).Want(2, "the binary is kubectl-etcdproxy, and not kubectl-nodeprep")
 	c.nodeprep("rollback --nodes k2 --run 20000101-000000-aaaaa").Want(2, "no chosen node has a change")
 	c.want("check --nodes down,k2 --skip-not-ready --fail-on error", 0, "down:not-tried k2:unchanged")
 	c.kubectl("delete nodes -l odd")

@@ -19,7 +19,7 @@ import (
 // command prepares a plugin. Give it only verbs that dial nothing, or --root.
 func command(t testing.TB, plugin string, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(filepath.Join(lab.BinDir(t), "kubectl-"+plugin), args...)
+	cmd := exec.Command(lab.Binary(t, plugin), args...)
 	cmd.Env = []string{"HOME=" + t.TempDir()}
 	return cmd
 }

@@ -3,7 +3,6 @@ package nodeprep_test
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -192,7 +191,7 @@ func TestServicePresetReplacesUnit(t *testing.T) {
 // runOnTree runs the plugin on a folder of files.
 func runOnTree(t *testing.T, root string, args ...string) lab.Result {
 	t.Helper()
-	return lab.Run(t, exec.Command(filepath.Join(lab.BinDir(t), "kubectl-nodeprep"), append([]string{"--root", root}, args...)...))
+	return copiedNode{t, root}.run(args...)
 }
 
 func writeTreeFile(t *testing.T, root, name, content string) {

@@ -49,7 +49,7 @@ func newCopiedNode(t *testing.T, files map[string]string) copiedNode {
 
 func (n copiedNode) pipe(stdin string, args ...string) lab.Result {
 	n.t.Helper()
-	cmd := exec.Command(filepath.Join(lab.BinDir(n.t), "kubectl-nodeprep"), append([]string{"--root", n.dir}, args...)...)
+	cmd := exec.Command(lab.Binary(n.t, "nodeprep"), append([]string{"--root", n.dir}, args...)...)
 	cmd.Stdin = strings.NewReader(stdin)
 	return lab.Run(n.t, cmd)
 }

@@ -62,7 +62,7 @@ func (d *Draft) Wants(part string) bool {
 
 // Holds reports whether the plugin already has a claim on a target.
 func (d *Draft) Holds(target string) bool {
-	return slices.ContainsFunc(d.engine.state.Ledger[target].Claims, func(c claim) bool { return c.Owner == d.engine.Owner })
+	return d.engine.state.Ledger[target].heldBy(d.engine.Owner)
 }
 
 // Add states edits on behalf of a part.

@@ -90,7 +90,7 @@ func (e *Engine) Unfinished() string {
 // Idle reports whether the plugin has nothing here: no settings, no claim and no change to recover from.
 func (e *Engine) Idle() bool {
 	for _, r := range e.state.Ledger {
-		if slices.ContainsFunc(r.Claims, func(c claim) bool { return c.Owner == e.Owner }) {
+		if r.heldBy(e.Owner) {
 			return false
 		}
 	}

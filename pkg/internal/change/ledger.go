@@ -62,6 +62,10 @@ func (c claim) subject() string {
 	return strings.NewReplacer("/~=", " entry ", "/~^", " entry ", "~1", "/", "~0", "~").Replace(strings.TrimPrefix(c.Key, "/"))
 }
 
+func (r record) heldBy(owner string) bool {
+	return slices.ContainsFunc(r.Claims, func(c claim) bool { return c.Owner == owner })
+}
+
 // recall returns the bytes that the target had under its present claims.
 func (r *record) recall() (Document, bool) {
 	claims := r.claimsDigest()

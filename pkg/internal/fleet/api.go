@@ -53,7 +53,7 @@ func (r resource[T]) update(ctx context.Context, name string, object *T) (*T, er
 }
 
 func (r resource[T]) patch(ctx context.Context, name, manager, patch string) (*T, error) {
-	request := r.client.Patch(types.MergePatchType).AbsPath(r.prefix).NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.plural)
+	request := r.request(http.MethodPatch).SetHeader("Content-Type", string(types.MergePatchType))
 	return do[T](ctx, request.Name(name).Param("fieldManager", manager).Body([]byte(patch)), nil)
 }
 

@@ -2,8 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +13,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+
+	"github.com/nodeprep/nodeprep/pkg/internal/host"
 )
 
 // OnNode is the part of a run that happens on a node. Its arguments, those after
@@ -62,16 +62,11 @@ func OnNode(ctx context.Context, binary string, args []string, stdin io.Reader, 
 }
 
 func verifySelf(want string) error {
-	self, err := os.Open("/proc/self/exe")
+	got, err := host.OwnDigest()
 	if err != nil {
 		return err
 	}
-	defer self.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, self); err != nil {
-		return err
-	}
-	if got := hex.EncodeToString(sum.Sum(nil)); got != want {
+	if got != want {
 		return fmt.Errorf("the binary arrived with SHA-256 %s, and was sent with %s", got, want)
 	}
 	return nil

@@ -39,6 +39,15 @@ func (Env) Delete(doc, key string) (string, error) {
 // Empty implements Format.
 func (Env) Empty(doc string) bool { return isBlank(doc) }
 
+// ReadEnv returns the variables of a systemd EnvironmentFile, each by its last assignment.
+func ReadEnv(path string, data []byte) unit.Environment {
+	env := unit.Environment{}
+	for _, v := range unit.ParseEnvFile(path, data) {
+		env[v.Name] = v
+	}
+	return env
+}
+
 // DockerEnv edits a file for `docker run --env-file`, in which quotes are part of the value.
 type DockerEnv struct{}
 

@@ -33,6 +33,9 @@ func OwnCopy(name string) (target, data string, err error) {
 	return fmt.Sprintf("%s/%s-%.12s", ProgramDir, name, digest), describeProgram(digest, 0o755), nil
 }
 
+// OwnDigest returns the SHA-256 of the running program.
+func OwnDigest() (string, error) { return ownDigest() }
+
 var ownDigest = sync.OnceValues(func() (string, error) {
 	if runtime.GOOS != "linux" {
 		return "", errors.New("the service runs a copy of this program, which is not built for Linux: run this on Linux")

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 )
@@ -46,7 +47,7 @@ func (v Version) AtLeast(major, minor int) bool {
 
 // Beta reports whether this is one of the betas of 1.0.0, which lack some of its commands.
 func (v Version) Beta() bool {
-	return v.Major == 1 && v.Minor == 0 && v.Patch == 0 && len(v.Suffix) >= 5 && v.Suffix[:5] == "-beta"
+	return v.Major == 1 && v.Minor == 0 && v.Patch == 0 && strings.HasPrefix(v.Suffix, "-beta")
 }
 
 // Feature is something that not every generation can do, named as a user would.

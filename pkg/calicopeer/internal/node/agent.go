@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"io/fs"
 	"path"
 	"regexp"
@@ -9,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/nodeprep/nodeprep/pkg/calicopeer/internal/model"
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/lazy"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -111,11 +112,7 @@ func findAgent(fsys fs.FS, units *unit.Node) *Agent {
 // ReadEnvFile reads a file as a unit's EnvironmentFile= would.
 func ReadEnvFile(fsys fs.FS, name string) (unit.Environment, bool) {
 	data, err := fs.ReadFile(fsys, name[1:])
-	env := unit.Environment{}
-	for _, v := range unit.ParseEnvFile(name, data) {
-		env[v.Name] = v
-	}
-	return env, err == nil
+	return format.ReadEnv(name, data), err == nil
 }
 
 func agentOf(fsys fs.FS, u *unit.Unit) *Agent {
@@ -178,12 +175,8 @@ func (a *Agent) readDockerRun(u *unit.Unit, run unit.DockerCall, slotFor func(st
 				a.mounts[path.Clean(parts[1])] = path.Clean(parts[0])
 			}
 		case option.Name == "mount":
-			fields := map[string]string{}
-			for field := range strings.SplitSeq(option.Value, ",") {
-				key, value, _ := strings.Cut(field, "=")
-				fields[key] = value
-			}
-			a.mounts[path.Clean(cmp.Or(fields["target"], fields["destination"], fields["dst"]))] = path.Clean(cmp.Or(fields["source"], fields["src"]))
+			source, target := docker.ParseMount(option.Value)
+			a.mounts[path.Clean(target)] = path.Clean(source)
 		case option.Name != "env":
 		case !assigns:
 			a.slots[name] = slotFor(name)

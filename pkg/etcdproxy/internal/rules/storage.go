@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/nodeprep/nodeprep/pkg/internal/docker"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/internal/lint"
 )
@@ -94,12 +94,8 @@ func (e *etcd) mounts() (targets []string, known bool) {
 			parts := strings.Split(o.Value, ":")
 			targets = append(targets, parts[min(1, len(parts)-1)])
 		case "mount":
-			fields := map[string]string{}
-			for field := range strings.SplitSeq(o.Value, ",") {
-				key, value, _ := strings.Cut(field, "=")
-				fields[key] = value
-			}
-			targets = append(targets, cmp.Or(fields["target"], fields["destination"], fields["dst"]))
+			_, target := docker.ParseMount(o.Value)
+			targets = append(targets, target)
 		}
 	}
 	return targets, len(targets) > 0 && !slices.ContainsFunc(targets, filledInLater().MatchString)

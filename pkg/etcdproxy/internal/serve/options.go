@@ -12,6 +12,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/proxy"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/spec"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
 
@@ -51,10 +52,7 @@ func (o options) withEnvFile(given func(flag string) bool) (options, error) {
 	if err != nil {
 		return o, fmt.Errorf("--env-file: %w", err)
 	}
-	last := unit.Environment{}
-	for _, v := range unit.ParseEnvFile(o.envFile, text) {
-		last[v.Name] = v
-	}
+	last := format.ReadEnv(o.envFile, text)
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	o.bind(flags)
 	flags.VisitAll(func(f *pflag.Flag) {

@@ -10,6 +10,7 @@ import (
 	"github.com/nodeprep/nodeprep/pkg/endpoints"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/member"
 	"github.com/nodeprep/nodeprep/pkg/etcdproxy/internal/port"
+	"github.com/nodeprep/nodeprep/pkg/internal/format"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
 	"github.com/nodeprep/nodeprep/pkg/unit"
 )
@@ -76,11 +77,7 @@ func (p Proxy) Values() []Value {
 
 func readEnv(tree fs.FS, file string) unit.Environment {
 	text, _ := host.ReadFile(tree, file) // planning reports one that cannot be read
-	env := unit.Environment{}
-	for _, v := range unit.ParseEnvFile(file, text) {
-		env[v.Name] = v
-	}
-	return env
+	return format.ReadEnv(file, text)
 }
 
 // Installed reads a node's ProxyEnvFile. A value that a hand edit has spoilt reads as absent,

@@ -47,6 +47,14 @@ func CommandOf(n *lint.Node, program string) Command {
 	return c
 }
 
+// Args returns the program's arguments; nothing where the unit runs a wrapper, which may have flags of its own.
+func (c Command) Args(program string) []unit.Arg {
+	if len(c.args) == 0 || path.Base(c.args[0].Value) != program {
+		return nil
+	}
+	return c.args[1:]
+}
+
 // Bare reports whether the program gets no arguments.
 func (c Command) Bare() bool { return len(c.args) < 2 }
 

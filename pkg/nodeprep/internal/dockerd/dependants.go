@@ -27,6 +27,11 @@ func findFallout(ctx context.Context, node *host.Node) (fallout, error) {
 	if err != nil {
 		return fallout{}, err
 	}
+	return withAttached(node, reasons)
+}
+
+// withAttached is sortFallout, with the services added whose docker client ends with dockerd.
+func withAttached(node *host.Node, reasons map[string]string) (fallout, error) {
 	attached, err := attachedClients()
 	if err != nil {
 		return fallout{}, err

@@ -32,13 +32,9 @@ func FalloutOf(ctx context.Context, node *host.Node, service string) (containers
 	if len(containers) > 0 {
 		containers[len(containers)-1] += " (" + docker.Service + " " + tie + ", and live-restore is off)"
 	}
-	attached, err := attachedClients()
+	f, err := withAttached(node, reasons)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, name := range attached {
-		reasons[name] = "runs an attached docker client"
-	}
-	f, err := sortFallout(node, reasons, attached)
-	return slices.Concat(containers, f.containers), append(f.services, docker.Service), err
+	return slices.Concat(containers, f.containers), append(f.services, docker.Service), nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -41,23 +40,10 @@ func (k *Kubelet) Check() {
 	}
 }
 
-// arguments returns nothing where the unit runs a wrapper, which may have flags of its own.
-func (k *Kubelet) arguments() []unit.Arg {
-	commands, _ := k.command.Unit.Commands("ExecStart")
-	if len(commands) == 0 {
-		return nil
-	}
-	env, _ := k.node.Environment(k.command.Unit)
-	if args := commands[len(commands)-1].Expand(env); len(args) > 0 && path.Base(args[0].Value) == "kubelet" {
-		return args[1:]
-	}
-	return nil
-}
-
 func (k *Kubelet) checkFlags() {
 	// The flag before may take this word as its value.
 	awaited := false
-	for _, arg := range k.arguments() {
+	for _, arg := range k.command.Args("kubelet") {
 		flag, _, joined := strings.Cut(arg.Value, "=")
 		name := strings.ReplaceAll(strings.TrimLeft(flag, "-"), "_", "-")
 		takesValue, current := known().flags[name]
