@@ -33,6 +33,8 @@ type plugin struct {
 	cluster clusterAccess
 	calico  *calico
 	planner *plan.Planner
+	// surveyed is what status saw, for the plan that it makes next.
+	surveyed *survey
 }
 
 // Main runs the plugin with the arguments after its name, and returns the exit code.

@@ -126,10 +126,12 @@ func (s *survey) sessions(ctx context.Context, nodes []string, ask bool) (bgp.Vi
 	return view, nil
 }
 
-func (p *plugin) observe(ctx context.Context, r *run) (change.Planner, error) {
-	s, err := p.survey(ctx, r)
-	if err != nil {
-		return nil, err
+func (p *plugin) observe(ctx context.Context, r *run) (_ change.Planner, err error) {
+	s := p.surveyed
+	if s == nil {
+		if s, err = p.survey(ctx, r); err != nil {
+			return nil, err
+		}
 	}
 	dryRun, _ := r.Flags.GetBool("dry-run") // not every verb has it
 	p.planner = &plan.Planner{

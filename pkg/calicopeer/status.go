@@ -50,6 +50,7 @@ func (p *plugin) status(ctx context.Context, r *run) (cli.Status, error) {
 	if err != nil {
 		return cli.Status{}, err
 	}
+	p.surveyed = s
 	var status cli.Status
 	fields := statusFields{Info: p.calico.Info, Peers: s.wantedSessions(r, true)}
 	if err := s.fillStates(ctx, fields.Peers, true); err != nil {

@@ -38,12 +38,15 @@ func (n *Node) Version(program string, packages ...string) *version.Version {
 			return v
 		}
 	}
-	if v := n.builtVersion(program); v != nil || !n.Live {
-		return v
-	}
-	// A wrapper script may ignore its arguments and start the service.
-	if _, err := n.buildInfo(program); err != nil {
+	info, err := n.buildInfo(program)
+	switch {
+	case err != nil && n.Live: // a wrapper script may ignore its arguments and start the service
 		return n.packageVersion(packages)
+	case err != nil:
+		return nil
+	}
+	if v := builtVersion(info); v != nil || !n.Live {
+		return v
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
@@ -113,11 +116,7 @@ func (n *Node) buildInfo(program string) (*buildinfo.BuildInfo, error) {
 }
 
 // builtVersion finds the version that the makers of dockerd and containerd give the linker.
-func (n *Node) builtVersion(program string) *version.Version {
-	info, err := n.buildInfo(program)
-	if err != nil {
-		return nil
-	}
+func builtVersion(info *buildinfo.BuildInfo) *version.Version {
 	for _, setting := range info.Settings {
 		if setting.Key == "-ldflags" {
 			return stampedVersion(setting.Value)

@@ -23,7 +23,8 @@ func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *c
 	inputs = slices.Concat(inputs, envFiles(was), envFiles(is))
 	targets := append(slices.Clone(inputs), unitPath(name), linkPath(name))
 	loaded := t.Loaded(unitName)
-	changed := loaded.Differs(t.After, inputs...) || !slices.Equal(startCommands(load(loaded, unitName)), startCommands(is))
+	started := load(loaded, unitName)
+	changed := loaded.Differs(t.After, inputs...) || !slices.Equal(startCommands(started), startCommands(is))
 	wasOurs, stopped := was != nil && isOurs(was), state.Active == "inactive" || state.Active == "failed"
 
 	if is == nil || !isOurs(is) {
@@ -39,7 +40,7 @@ func (o *Observed) Order(t *change.Transition, name string, inputs ...string) *c
 
 	running := Expect(is)
 	if state.Running() && changed {
-		pullFirst(t, load(loaded, unitName), is)
+		pullFirst(t, started, is)
 		t.Rewind(unitName)
 	}
 	stage := t.Stage("run the service " + name).Finish(targets...)

@@ -57,9 +57,12 @@ func (o *observed) wantService(d *change.Draft, p spec.Proxy) error {
 			o.note("replaces-unit", lint.Warning, "the proxy takes the place of "+old.Path+"; remove brings it back", "")
 		}
 	}
-	text, err := etcdUnit(p, o.etcd.version == nil || o.etcd.version.AtLeast(version.MajorMinor(3, 2)))
+	var text string
+	var err error
 	if p.Mode == spec.Builtin {
 		text, err = wantBuiltin(d, p)
+	} else {
+		text, err = etcdUnit(p, o.etcd.version == nil || o.etcd.version.AtLeast(version.MajorMinor(3, 2)))
 	}
 	d.Add(change.MainPart, change.File(serviceFile, text), change.Link(serviceLink, serviceFile))
 	return err

@@ -60,9 +60,10 @@ func (s *schema) add(prefix string, k kind, paths string) *schema {
 	return s
 }
 
+var fold = strings.NewReplacer("_", "", "-", "").Replace
+
 // locate returns the paths of the keys that name is, or is a misspelling of, the shortest first.
 func (s *schema) locate(name string) (paths [][]string) {
-	fold := strings.NewReplacer("_", "", "-", "").Replace
 	for key, inner := range s.keys {
 		if strings.EqualFold(fold(key), fold(name)) {
 			paths = append(paths, []string{key})

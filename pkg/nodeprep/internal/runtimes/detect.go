@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodeprep/nodeprep/pkg/internal/docker"
 	"github.com/nodeprep/nodeprep/pkg/internal/host"
@@ -23,7 +24,7 @@ type Choice struct {
 	Why     string
 	Kubelet *kubelet.Kubelet
 
-	node *lint.Node
+	config func() *containerd.Config
 	// foreign means that the kubelet uses neither runtime.
 	foreign bool
 }
@@ -32,23 +33,23 @@ type Choice struct {
 // installed. Docker brings a containerd along, so with both it is Docker.
 func Choose(n *lint.Node, s spec.Runtime) Choice {
 	k := kubelet.Load(n)
-	c := Choice{Name: spec.Docker, Kubelet: k, node: n}
+	c := Choice{Name: spec.Docker, Kubelet: k, config: sync.OnceValue(func() *containerd.Config { return containerd.Load(n) })}
 	uses := fmt.Sprintf("the kubelet uses %s (%s)", k.Endpoint.Value, k.Endpoint.Pos)
 	switch {
 	case s.Name != "":
 		c.Name, c.Why = s.Name, "--runtime says so"
-	case usesDocker(k, containerd.Load(n)):
+	case usesDocker(k, c.config()):
 		c.Why = uses
 	case k.Endpoint.Value != "":
 		// A socket that containerd has been moved away from is still containerd's.
-		c.Why, c.foreign = uses, !k.Uses(containerd.DefaultSocket) && !k.Uses(containerd.Load(n).Socket())
+		c.Why, c.foreign = uses, !k.Uses(containerd.DefaultSocket) && !k.Uses(c.config().Socket())
 		if !c.foreign {
 			c.Name = spec.Containerd
 		}
 	case n.Unit(docker.Service) != nil || host.Exists(n.FS, docker.DefaultConfigFile) ||
 		daemon.Find(n.FS, "dockerd", append([]string{string(s.DockerBinDir)}, daemon.BinDirs...)...) != "":
 		c.Why = "Docker is installed, and no kubelet names another"
-	case n.Unit(containerd.Unit) != nil || servesCRI(containerd.Load(n)):
+	case n.Unit(containerd.Unit) != nil || servesCRI(c.config()):
 		c.Name, c.Why = spec.Containerd, "only containerd is installed"
 	default:
 		c.Why = "no other is installed"
@@ -85,7 +86,7 @@ func (c Choice) Refuse(s, stored spec.Runtime) error {
 }
 
 func (c Choice) mustMatchKubelet() bool {
-	config := containerd.Load(c.node)
+	config := c.config()
 	if c.Name == spec.Docker {
 		return usesDocker(c.Kubelet, config) && !dockerDecides(c.Kubelet)
 	}
